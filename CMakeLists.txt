@@ -1,0 +1,57 @@
+cmake_minimum_required(VERSION 3.21)
+project(kfleet VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "What an operation runs, and how fast, across a GPU fleet")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+string(COMPARE EQUAL "${CMAKE_BUILD_TYPE}" Release is_release)
+option(KFLEET_PORTABLE "Link every library but glibc statically" ${is_release})
+option(KFLEET_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(KFLEET_WERROR "Make warnings errors" OFF)
+option(KFLEET_TESTS "Build the C tests and benchmarks" OFF)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -D_FORTIFY_SOURCE=2")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE KF_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -Wformat-security -fstack-protector-strong -ffunction-sections -fdata-sections)
+if(KFLEET_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(KFLEET_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/libraries.cmake)
+include(cmake/layers.cmake)
+
+kf_layer(common LIBRARIES sodium yaml)
+kf_layer(proto USES common LIBRARIES msgpack jansson zmq event)
+kf_layer(analysis USES proto)
+kf_layer(agent USES analysis LIBRARIES ${CMAKE_DL_LIBS})
+kf_layer(coordinator/store USES proto LIBRARIES sqlite)
+kf_layer(coordinator USES store)
+kf_layer(cli USES agent coordinator)
+
+kf_embed(analysis kf_builtin_peaks ${PROJECT_SOURCE_DIR}/configs/peaks.yaml)
+#kf_embed_python(agent kf_worker_zip ${PROJECT_SOURCE_DIR}/agent/worker)
+
+add_executable(kfleet cli/main.c)
+target_link_libraries(kfleet PRIVATE kf_cli)
+target_link_options(kfleet PRIVATE -Wl,--gc-sections -Wl,--build-id $<$<CONFIG:Release>:-s>)
+
+install(TARGETS kfleet)
+install(DIRECTORY configs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/kfleet)
+install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
+if(KFLEET_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,61 @@
+#include "common/json.h"
+
+#include "common/text.h"
+
+#include <math.h>
+#include <string.h>
+
+static void put_escape(struct kf_buf *buf, unsigned char c)
+{
+    if (c == '"' || c == '\\')
+        kf_buf_printf(buf, "\\%c", c);
+    else if (c == '\n')
+        kf_buf_puts(buf, "\\n");
+    else
+        kf_buf_printf(buf, "\\u%04x", c < 0x80 ? c : 0xfffdU);
+}
+
+void kf_json_put_bytes(struct kf_buf *buf, const char *text, size_t size)
+{
+    kf_buf_putc(buf, '"');
+    size_t plain_from = 0;
+    for (size_t at = 0, length; at < size; at += length) {
+        unsigned char c = (unsigned char)text[at];
+        length = c < 0x80 ? 1 : kf_utf8_char(text + at, size - at);
+        if (length && c >= 0x20 && c != '"' && c != '\\' && c != 0x7f)
+            continue;
+        kf_buf_add(buf, text + plain_from, at - plain_from);
+        put_escape(buf, c);
+        length = 1;
+        plain_from = at + 1;
+    }
+    if (size)
+        kf_buf_add(buf, text + plain_from, size - plain_from);
+    kf_buf_putc(buf, '"');
+}
+
+void kf_json_put_text(struct kf_buf *buf, const char *text)
+{
+    if (text)
+        kf_json_put_bytes(buf, text, strlen(text));
+    else
+        kf_buf_puts(buf, "null");
+}
+
+void kf_json_put_float(struct kf_buf *buf, double value)
+{
+    if (!isfinite(value))
+        kf_buf_puts(buf, "null");
+    else if (fabs(value) < 0x1p63 && value == trunc(value))
+        kf_buf_put_int(buf, (int64_t)value);
+    else
+        kf_buf_printf(buf, "%.15g", value);
+}
+
+void kf_json_put_key(struct kf_buf *buf, const char *key)
+{
+    if (buf->size && buf->data[buf->size - 1] != '{')
+        kf_buf_putc(buf, ',');
+    kf_json_put_text(buf, key);
+    kf_buf_putc(buf, ':');
+}

@@ -1,0 +1,14 @@
+/* Writes JSON scalars straight into a buffer. Reading is jansson's job; building its trees for
+ * output would cost more than the cache lookup behind each record. */
+#pragma once
+
+#include "common/buf.h"
+
+/* Bytes that are not UTF-8 become U+FFFD. */
+void kf_json_put_bytes(struct kf_buf *buf, const char *text, size_t size);
+/* NULL gives null. */
+void kf_json_put_text(struct kf_buf *buf, const char *text);
+/* Whole numbers in full, others to 15 significant digits; infinities and NaN give null. */
+void kf_json_put_float(struct kf_buf *buf, double value);
+/* Starts a member of the object that buf ends inside, with a comma if it is not the first. */
+void kf_json_put_key(struct kf_buf *buf, const char *key);
