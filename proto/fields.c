@@ -1,0 +1,142 @@
+#include "proto/fields.h"
+
+size_t kf_field_item_size(const struct kf_field *field)
+{
+    static const size_t sizes[] = {
+        [KF_BOOL] = sizeof(bool),
+        [KF_INT] = sizeof(int64_t),
+        [KF_FLOAT] = sizeof(double),
+        [KF_OPT_INT] = sizeof(struct kf_opt_int),
+        [KF_OPT_FLOAT] = sizeof(struct kf_opt_float),
+        [KF_TEXT] = sizeof(const char *),
+        [KF_BYTES] = sizeof(struct kf_bytes),
+        [KF_HASH] = sizeof(struct kf_hash),
+        [KF_ENUM] = sizeof(int),
+        [KF_OPT_STRUCT] = sizeof(void *),
+    };
+    return field->type == KF_STRUCT ? field->table->size : sizes[field->type];
+}
+
+bool kf_field_is_default(const struct kf_field *field, const void *record)
+{
+    const void *value = (const char *)record + field->offset;
+    if (field->list)
+        return ((const struct kf_any_list *)value)->count == 0;
+    switch (field->type) {
+    case KF_BOOL:
+    case KF_OPT_INT:
+    case KF_OPT_FLOAT:
+        return !*(const bool *)value;
+    case KF_INT:
+        return *(const int64_t *)value == 0;
+    case KF_FLOAT:
+        return *(const double *)value == 0;
+    case KF_TEXT:
+    case KF_OPT_STRUCT:
+        return !*(const kf_any_pointer *)value;
+    case KF_BYTES:
+        return ((const struct kf_bytes *)value)->size == 0;
+    case KF_HASH:
+        return kf_hash_is_zero(*(const struct kf_hash *)value);
+    case KF_ENUM:
+        return *(const int *)value == 0;
+    case KF_STRUCT:
+        for (size_t i = 0; i < field->table->count; i++)
+            if (!kf_field_is_default(&field->table->fields[i], value))
+                return false;
+    }
+    return true;
+}
+
+static bool is_named(const char *known, const char *name, size_t length)
+{
+    return strlen(known) == length && memcmp(known, name, length) == 0;
+}
+
+const struct kf_field *kf_table_find(const struct kf_table *table, const char *name, size_t length,
+                                     size_t hint)
+{
+    for (size_t tried = 0, at = hint; tried < table->count; tried++, at++) {
+        if (at >= table->count)
+            at = 0;
+        const struct kf_field *field = &table->fields[at];
+        if (length && field->name[0] == name[0] && is_named(field->name, name, length))
+            return field;
+    }
+    return NULL;
+}
+
+int kf_enum_find(const char *const *names, const char *name, size_t length)
+{
+    for (int i = 0; names[i]; i++)
+        if (is_named(names[i], name, length))
+            return i;
+    return -1;
+}
+
+int kf_table_check_required(const struct kf_table *table, uint64_t seen, struct kf_error *err)
+{
+    for (size_t i = 0; i < table->count; i++)
+        if (table->fields[i].flags & KF_REQUIRED && !(seen >> i & 1))
+            return kf_fail(err, -EBADMSG, "the field '%s' is missing", table->fields[i].name);
+    return 0;
+}
+
+int kf_field_mismatch(const struct kf_field *field, struct kf_error *err)
+{
+    static const char *const expected[] = {
+        [KF_BOOL] = "true or false",
+        [KF_INT] = "an integer",
+        [KF_FLOAT] = "a finite number",
+        [KF_OPT_INT] = "an integer",
+        [KF_OPT_FLOAT] = "a finite number",
+        [KF_TEXT] = "text without NULs",
+        [KF_BYTES] = "bytes",
+        [KF_HASH] = "16 bytes",
+        [KF_ENUM] = "one of the known names",
+        [KF_STRUCT] = "a map",
+        [KF_OPT_STRUCT] = "a map",
+    };
+    return kf_fail(err, -EBADMSG, "expected %s%s", field->list ? "a list, each item " : "",
+                   expected[field->type]);
+}
+
+static void own_members(struct kf_arena *arena, const struct kf_table *table, char *record);
+
+static void own_value(struct kf_arena *arena, const struct kf_field *field, void *value)
+{
+    kf_any_pointer *pointer = value;
+    struct kf_bytes *bytes = value;
+    if (field->type == KF_TEXT)
+        *pointer = kf_arena_strdup(arena, *pointer);
+    else if (field->type == KF_BYTES && bytes->size)
+        bytes->data = kf_arena_copy(arena, bytes->data, bytes->size);
+    else if (field->type == KF_STRUCT)
+        own_members(arena, field->table, value);
+    else if (field->type == KF_OPT_STRUCT && *pointer)
+        *pointer = kf_table_clone(arena, field->table, *pointer);
+}
+
+static void own_members(struct kf_arena *arena, const struct kf_table *table, char *record)
+{
+    for (const struct kf_field *field = table->fields; field < table->fields + table->count;
+         field++) {
+        if (!field->list) {
+            own_value(arena, field, record + field->offset);
+            continue;
+        }
+        struct kf_any_list *list = (struct kf_any_list *)(record + field->offset);
+        size_t size = kf_field_item_size(field);
+        list->items = list->count ? kf_arena_copy(arena, list->items, list->count * size) : NULL;
+        list->capacity = 0;
+        for (size_t i = 0; i < list->count; i++)
+            own_value(arena, field, list->items + i * size);
+    }
+}
+
+void *kf_table_clone(struct kf_arena *arena, const struct kf_table *table, const void *record)
+{
+    char *copy = kf_arena_copy(arena, record, table->size);
+    own_members(arena, table, copy);
+    return copy;
+}

@@ -1,0 +1,22 @@
+/* One request of a batch, with how and where to run it. */
+#pragma once
+
+#include "proto/record.h"
+
+#define KF_MAX_BATCH_JOBS 1000000
+
+struct kf_item {
+    const char *kind;
+    struct kf_bytes request; /* msgpack, by the kind's table */
+    /* Set instead of a request for a point that could not be built. Its job fails at once with
+     * this text, so that the batch accounts for every point. */
+    const char *error;
+    struct kf_label label;
+    const char *on;   /* a selector, or NULL */
+    double timeout_s; /* 0: the kind's default */
+    bool fresh, share;
+};
+extern const struct kf_table kf_item_table;
+struct kf_items {
+    KF_LIST(struct kf_item);
+};

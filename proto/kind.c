@@ -1,0 +1,43 @@
+#include "proto/kind.h"
+
+#include "proto/kinds/trace.h"
+#include "proto/pack.h"
+
+const struct kf_kind *const kf_kinds[] = {&kf_kind_trace, NULL};
+
+const struct kf_kind *kf_kind_find(const char *name)
+{
+    for (const struct kf_kind *const *kind = kf_kinds; name && *kind; kind++)
+        if (strcmp((*kind)->name, name) == 0)
+            return *kind;
+    return NULL;
+}
+
+int kf_request_unpack(struct kf_arena *arena, const struct kf_kind *kind, struct kf_bytes packed,
+                      void **ret, struct kf_error *err)
+{
+    void *request = kf_arena_alloc(arena, kind->request->size);
+    int rc = kf_unpack(arena, kind->request, packed, KF_REFUSE_UNKNOWN, request, err);
+    if (rc == 0)
+        rc = kind->validate(request, err);
+    if (rc < 0)
+        return kf_wrap(err, rc, "%s request", kind->name);
+    *ret = request;
+    return 0;
+}
+
+int kf_result_unpack(struct kf_arena *arena, const struct kf_kind *kind, struct kf_bytes packed,
+                     void **ret, struct kf_error *err)
+{
+    void *result = kf_arena_alloc(arena, kind->result->size);
+    int rc = kf_unpack(arena, kind->result, packed, KF_SKIP_UNKNOWN, result, err);
+    if (rc < 0)
+        return kf_wrap(err, rc, "%s result", kind->name);
+    *ret = result;
+    return 0;
+}
+
+struct kf_hash kf_request_key(const struct kf_kind *kind, const void *request)
+{
+    return kf_pack_key(kind->name, kind->request, request);
+}

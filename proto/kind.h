@@ -1,0 +1,39 @@
+/* A job kind, declared once in kinds/. The coordinator and the store know only this. */
+#pragma once
+
+#include "proto/record.h"
+
+enum kf_needs {
+    KF_NEEDS_CPU_SLOT,
+    KF_NEEDS_GPU,       /* any CPU slot serves where there is no GPU */
+    KF_NEEDS_QUIET_GPU, /* it is timed, so where there is no GPU it has the CPU to itself */
+};
+
+struct kf_kind {
+    const char *name;
+    /* Raise it when a change makes earlier results unfit to serve. */
+    int64_t method;
+    const struct kf_table *request, *result;
+    enum kf_needs needs;
+    const char *tool; /* what a stack must have, or NULL */
+    unsigned env_parts;
+    double default_timeout_s;
+    const char *headline_unit;
+
+    bool (*cacheable)(const void *request);
+    /* Refuses a request that is not sound and canonical. */
+    int (*validate)(const void *request, struct kf_error *err);
+    /* One line that tells the request from others. */
+    const char *(*summarize)(struct kf_arena *arena, const void *request);
+    double (*headline)(const void *result);
+};
+
+extern const struct kf_kind *const kf_kinds[]; /* NULL-terminated */
+const struct kf_kind *kf_kind_find(const char *name);
+
+/* Unpacks and validates. An unknown field is refused: skipping it would measure something else. */
+int kf_request_unpack(struct kf_arena *arena, const struct kf_kind *kind, struct kf_bytes packed,
+                      void **ret, struct kf_error *err);
+int kf_result_unpack(struct kf_arena *arena, const struct kf_kind *kind, struct kf_bytes packed,
+                     void **ret, struct kf_error *err);
+struct kf_hash kf_request_key(const struct kf_kind *kind, const void *request);

@@ -1,0 +1,254 @@
+#include "proto/kinds/trace.h"
+
+#include "common/text.h"
+#include "proto/dtype.h"
+
+const char *const kf_l2_names[] = {"cold", "warm", NULL};
+const char *const kf_timer_names[] = {"kernels", "wall", NULL};
+
+/* tf32 has no usual value: PyTorch allows it for convolutions but not for matrix products. */
+const struct kf_trace_setting kf_trace_settings[] = {
+    {"compile", "off", {"on", "off"}},
+    {"cudnn_benchmark", "off", {"on", "off"}},
+    {"sdpa", "auto", {"flash", "efficient", "cudnn", "math", "auto"}},
+    {"tf32", NULL, {"on", "off"}},
+    {0},
+};
+
+static const struct kf_field kf_trace_input_fields[] = {
+    {KF_FIELD(kf_trace_input, name), .flags = KF_REQUIRED},
+    {KF_FIELD(kf_trace_input, shape)},
+    {KF_FIELD(kf_trace_input, dtype), .flags = KF_REQUIRED},
+    {KF_FIELD(kf_trace_input, strides), .flags = KF_EMPTY_IS_NULL},
+    {KF_FIELD(kf_trace_input, channels_last)},
+    {KF_FIELD(kf_trace_input, nograd)},
+    {KF_FIELD(kf_trace_input, low)},
+    {KF_FIELD(kf_trace_input, high)},
+};
+KF_TABLE(kf_trace_input);
+
+static const struct kf_field kf_trace_let_fields[] = {
+    {KF_FIELD(kf_trace_let, name), .flags = KF_REQUIRED},
+    {KF_FIELD(kf_trace_let, expression), .flags = KF_REQUIRED},
+};
+static KF_TABLE(kf_trace_let);
+
+static const struct kf_field kf_trace_request_fields[] = {
+    {KF_FIELD(kf_trace_request, expression), .flags = KF_REQUIRED},
+    {KF_FIELD_LIST(kf_trace_request, inputs, kf_trace_input)},
+    {KF_FIELD_LIST(kf_trace_request, lets, kf_trace_let)},
+    {KF_FIELD(kf_trace_request, backward)},
+    {KF_FIELD_ENUM(kf_trace_request, l2, kf_l2_names)},
+    {KF_FIELD(kf_trace_request, warmup)},
+    {KF_FIELD(kf_trace_request, runs)},
+    {KF_FIELD_LIST(kf_trace_request, settings, kf_pair)},
+    {KF_FIELD(kf_trace_request, flops), .flags = KF_UNKEYED},
+};
+KF_TABLE(kf_trace_request);
+
+static const struct kf_field kf_tensor_fields[] = {
+    {KF_FIELD(kf_tensor, name)},     {KF_FIELD(kf_tensor, dtype)},  {KF_FIELD(kf_tensor, shape)},
+    {KF_FIELD(kf_tensor, strides)},  {KF_FIELD(kf_tensor, offset)}, {KF_FIELD(kf_tensor, storage)},
+    {KF_FIELD(kf_tensor, distinct)},
+};
+KF_TABLE(kf_tensor);
+
+static const struct kf_field kf_aten_arg_fields[] = {
+    {KF_FIELD(kf_aten_arg, name), .flags = KF_REQUIRED},
+    {KF_FIELD_LIST(kf_aten_arg, tensors, kf_tensor)},
+    {KF_FIELD(kf_aten_arg, numbers)},
+    {KF_FIELD(kf_aten_arg, text)},
+    {KF_FIELD(kf_aten_arg, written)},
+};
+static KF_TABLE(kf_aten_arg);
+
+static const struct kf_field kf_aten_call_fields[] = {
+    {KF_FIELD(kf_aten_call, name), .flags = KF_REQUIRED},
+    {KF_FIELD(kf_aten_call, overload)},
+    {KF_FIELD(kf_aten_call, view)},
+    {KF_FIELD_LIST(kf_aten_call, args, kf_aten_arg)},
+    {KF_FIELD_LIST(kf_aten_call, outputs, kf_tensor)},
+};
+static KF_TABLE(kf_aten_call);
+
+static const struct kf_field kf_trace_kernel_fields[] = {
+    {KF_FIELD(kf_trace_kernel, name), .flags = KF_REQUIRED},
+    {KF_FIELD(kf_trace_kernel, duration_us)},
+    {KF_FIELD(kf_trace_kernel, launches)},
+    {KF_FIELD(kf_trace_kernel, grid), .flags = KF_EMPTY_IS_NULL},
+    {KF_FIELD(kf_trace_kernel, block), .flags = KF_EMPTY_IS_NULL},
+    {KF_FIELD(kf_trace_kernel, registers)},
+    {KF_FIELD(kf_trace_kernel, shared_memory_bytes)},
+};
+KF_TABLE(kf_trace_kernel);
+
+static const struct kf_field kf_ceiling_fields[] = {
+    {KF_FIELD(kf_ceiling, unit), .flags = KF_REQUIRED},
+    {KF_FIELD(kf_ceiling, value)},
+};
+KF_TABLE(kf_ceiling);
+
+static const struct kf_field kf_trace_result_fields[] = {
+    {KF_FIELD(kf_trace_result, duration_us)},
+    {KF_FIELD(kf_trace_result, runs)},
+    {KF_FIELD(kf_trace_result, noise_pct)},
+    {KF_FIELD_ENUM(kf_trace_result, timer, kf_timer_names)},
+    {KF_FIELD_LIST(kf_trace_result, kernels, kf_trace_kernel)},
+    {KF_FIELD(kf_trace_result, tf32_matmul)},
+    {KF_FIELD(kf_trace_result, tf32_conv)},
+    {KF_FIELD_LIST(kf_trace_result, inputs, kf_tensor)},
+    {KF_FIELD_LIST(kf_trace_result, outputs, kf_tensor)},
+    {KF_FIELD_LIST(kf_trace_result, calls, kf_aten_call)},
+    {KF_FIELD(kf_trace_result, calls_incomplete)},
+    {KF_FIELD_LIST(kf_trace_result, ceilings, kf_ceiling)},
+};
+KF_TABLE(kf_trace_result);
+
+enum { MAX_DIMS = 25, MAX_REPEATS = 100000 };
+
+static int validate_expression(const char *expression, struct kf_error *err)
+{
+    size_t length = strlen(expression);
+    if (length > KF_MAX_EXPRESSION)
+        return kf_fail(err, -E2BIG, "the expression is longer than the limit of 64 KiB");
+    if (!length || !kf_utf8_valid(expression, length))
+        return kf_fail(err, -EINVAL, "the expression is empty or not UTF-8");
+    return 0;
+}
+
+static int validate_input(const struct kf_trace_input *input, struct kf_error *err)
+{
+    const struct kf_dtype *dtype = kf_dtype_find(input->dtype);
+    if (!dtype)
+        return kf_fail(err, -EINVAL, "'%s' is not a dtype's own name", input->dtype);
+    if (input->shape.count > MAX_DIMS)
+        return kf_fail(err, -EINVAL, "more dimensions than the limit of %d", MAX_DIMS);
+    int64_t bytes = dtype->bytes;
+    KF_EACH (size, input->shape) {
+        if (*size < 0)
+            return kf_fail(err, -EINVAL, "the size %lld is negative", (long long)*size);
+        if (__builtin_mul_overflow(bytes, *size, &bytes))
+            return kf_fail(err, -EINVAL, "the tensor would be larger than 2^63 bytes");
+    }
+    if (input->strides.count && input->strides.count != input->shape.count)
+        return kf_fail(err, -EINVAL, "%zu strides for %zu dimensions; give one for each",
+                       input->strides.count, input->shape.count);
+    KF_EACH (stride, input->strides)
+        if (*stride < 0)
+            return kf_fail(err, -EINVAL, "the stride %lld is negative", (long long)*stride);
+    if (input->channels_last && input->strides.count)
+        return kf_fail(err, -EINVAL, "give channels_last or strides, not both");
+    if (input->channels_last && input->shape.count != 4 && input->shape.count != 5)
+        return kf_fail(err, -EINVAL, "channels_last needs 4 or 5 dimensions");
+    if (input->low.has != input->high.has || input->low.value > input->high.value)
+        return kf_fail(err, -EINVAL, "a range is LO..HI, with LO no greater than HI");
+    return 0;
+}
+
+static int validate_settings(const struct kf_pairs *settings, struct kf_error *err)
+{
+    const struct kf_trace_setting *known = kf_trace_settings;
+    KF_EACH (setting, *settings) {
+        while (known->name && strcmp(known->name, setting->name) != 0)
+            known++;
+        if (!known->name || kf_text_equal(known->usual, setting->value) ||
+            kf_enum_find(known->values, setting->value, strlen(setting->value)) < 0)
+            return kf_fail(err, -EINVAL, "the setting %s=%s is unknown, a default or out of order",
+                           setting->name, setting->value);
+        known++;
+    }
+    return 0;
+}
+
+static int validate(const void *any, struct kf_error *err)
+{
+    const struct kf_trace_request *request = any;
+    int rc = validate_expression(request->expression, err);
+    if (rc < 0)
+        return rc;
+    KF_EACH (input, request->inputs) {
+        if (input > request->inputs.items && strcmp(input[-1].name, input->name) >= 0)
+            return kf_fail(err, -EINVAL, "inputs must have distinct names, in sorted order");
+        if ((rc = validate_input(input, err)) < 0)
+            return kf_wrap(err, rc, "shape of %s", input->name);
+    }
+    KF_EACH (let, request->lets)
+        if ((rc = validate_expression(let->expression, err)) < 0)
+            return kf_wrap(err, rc, "let %s", let->name);
+    if (request->warmup.value < 0 || request->warmup.value > MAX_REPEATS)
+        return kf_fail(err, -EINVAL, "warmup must be from 0 to %d", MAX_REPEATS);
+    if (request->runs.has && (request->runs.value < 1 || request->runs.value > MAX_REPEATS))
+        return kf_fail(err, -EINVAL, "runs must be from 1 to %d", MAX_REPEATS);
+    if (request->flops.value < 0)
+        return kf_fail(err, -EINVAL, "flops cannot be negative");
+    return validate_settings(&request->settings, err);
+}
+
+static void put_ints(struct kf_buf *line, const struct kf_ints *list)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (i)
+            kf_buf_putc(line, ',');
+        kf_buf_put_int(line, list->items[i]);
+    }
+}
+
+static void put_input(struct kf_buf *line, const struct kf_trace_input *input)
+{
+    kf_buf_printf(line, " %s=", input->name);
+    put_ints(line, &input->shape);
+    kf_buf_printf(line, ":%s%s%s%s", input->dtype, input->channels_last ? ":channels_last" : "",
+                  input->nograd ? ":nograd" : "", input->strides.count ? ":strides=" : "");
+    put_ints(line, &input->strides);
+    if (input->low.has)
+        kf_buf_printf(line, ":range=%.15g..%.15g", input->low.value, input->high.value);
+}
+
+static const char *summarize(struct kf_arena *arena, const void *any)
+{
+    const struct kf_trace_request *request = any;
+    struct kf_buf line = {0};
+    kf_buf_puts(&line, request->expression);
+    KF_EACH (input, request->inputs)
+        put_input(&line, input);
+    KF_EACH (let, request->lets)
+        kf_buf_printf(&line, " let %s=%s", let->name, let->expression);
+    KF_EACH (setting, request->settings)
+        kf_buf_printf(&line, " %s=%s", setting->name, setting->value);
+    if (request->backward)
+        kf_buf_puts(&line, " backward");
+    if (request->l2 == KF_L2_WARM)
+        kf_buf_puts(&line, " l2=warm");
+    if (request->warmup.has)
+        kf_buf_printf(&line, " warmup=%lld", (long long)request->warmup.value);
+    if (request->runs.has)
+        kf_buf_printf(&line, " runs=%lld", (long long)request->runs.value);
+    return kf_buf_finish(&line, arena).data;
+}
+
+static bool cacheable(const void *request)
+{
+    (void)request;
+    return true;
+}
+
+static double headline(const void *result)
+{
+    return ((const struct kf_trace_result *)result)->duration_us;
+}
+
+const struct kf_kind kf_kind_trace = {
+    .name = "trace",
+    .method = 1,
+    .request = &kf_trace_request_table,
+    .result = &kf_trace_result_table,
+    .needs = KF_NEEDS_QUIET_GPU,
+    .tool = "pytorch",
+    .env_parts = KF_ENV_DEVICE | KF_ENV_POWER | KF_ENV_RUNTIME | KF_ENV_PYTORCH,
+    .default_timeout_s = 120,
+    .headline_unit = "us",
+    .cacheable = cacheable,
+    .validate = validate,
+    .summarize = summarize,
+    .headline = headline,
+};

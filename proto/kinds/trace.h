@@ -1,0 +1,123 @@
+/* trace: the kernels and time of one PyTorch expression. */
+#pragma once
+
+#include "proto/kind.h"
+
+#define KF_MAX_EXPRESSION (64 * KF_KIB)
+
+struct kf_trace_input {
+    const char *name;
+    struct kf_ints shape;
+    const char *dtype;
+    struct kf_ints strides; /* empty: contiguous */
+    bool channels_last, nograd;
+    struct kf_opt_float low, high;
+};
+extern const struct kf_table kf_trace_input_table;
+
+struct kf_trace_let {
+    const char *name;
+    const char *expression;
+};
+
+enum kf_l2 { KF_L2_COLD, KF_L2_WARM };
+extern const char *const kf_l2_names[];
+
+struct kf_trace_request {
+    const char *expression; /* canonical, with the axes written out */
+    struct {
+        KF_LIST(struct kf_trace_input);
+    } inputs; /* sorted by name */
+    struct {
+        KF_LIST(struct kf_trace_let);
+    } lets; /* each after those it uses, otherwise by name */
+    bool backward;
+    enum kf_l2 l2;
+    struct kf_opt_int warmup, runs;
+    struct kf_pairs settings;  /* sorted by name; none that is a default */
+    struct kf_opt_float flops; /* the user's own count; changes no measurement */
+};
+extern const struct kf_table kf_trace_request_table;
+
+/* A name that `--set` takes. */
+struct kf_trace_setting {
+    const char *name;
+    const char *usual; /* the value that is the same as not setting it, or NULL */
+    const char *values[6];
+};
+extern const struct kf_trace_setting kf_trace_settings[]; /* ends with a NULL name */
+
+struct kf_tensor {
+    const char *name; /* of an input or a let */
+    const char *dtype;
+    struct kf_ints shape, strides;
+    int64_t offset;             /* in elements */
+    int64_t storage;            /* tensors that share memory share it; -1: a None among indices */
+    struct kf_opt_int distinct; /* different values in an index; true values in a mask */
+};
+extern const struct kf_table kf_tensor_table;
+struct kf_tensors {
+    KF_LIST(struct kf_tensor);
+};
+
+/* An argument by its schema name. Defaults are filled in, and None is left out. */
+struct kf_aten_arg {
+    const char *name;
+    struct kf_tensors tensors;
+    struct kf_floats numbers; /* a bool is 0 or 1 */
+    const char *text;
+    bool written;
+};
+
+struct kf_aten_call {
+    const char *name; /* such as aten::addmm */
+    const char *overload;
+    bool view;
+    struct {
+        KF_LIST(struct kf_aten_arg);
+    } args;
+    struct kf_tensors outputs;
+};
+
+struct kf_trace_kernel {
+    const char *name;
+    double duration_us; /* over all its launches in one call */
+    double launches;
+    struct kf_ints grid, block;
+    struct kf_opt_int registers, shared_memory_bytes;
+};
+extern const struct kf_table kf_trace_kernel_table;
+struct kf_trace_kernels {
+    KF_LIST(struct kf_trace_kernel);
+};
+
+/* The best that a device without a published peak was seen to do. */
+struct kf_ceiling {
+    const char *unit; /* float64, float32, tf32, float16, bfloat16, fp8, int8 or memory */
+    double value;     /* TFLOP/s, or TB/s for memory */
+};
+extern const struct kf_table kf_ceiling_table;
+struct kf_ceilings {
+    KF_LIST(struct kf_ceiling);
+};
+
+enum kf_timer { KF_TIMER_KERNELS, KF_TIMER_WALL };
+extern const char *const kf_timer_names[];
+
+struct kf_trace_result {
+    double duration_us;
+    int64_t runs;
+    struct kf_opt_float noise_pct;
+    enum kf_timer timer;
+    struct kf_trace_kernels kernels; /* longest first */
+    bool tf32_matmul, tf32_conv;     /* whether float32 work was allowed to use tf32 */
+    struct kf_tensors inputs, outputs;
+    struct {
+        KF_LIST(struct kf_aten_call);
+    } calls;
+    bool calls_incomplete;
+    struct kf_ceilings ceilings;
+};
+extern const struct kf_table kf_trace_result_table;
+
+extern const struct kf_kind kf_kind_trace;

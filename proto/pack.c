@@ -1,0 +1,127 @@
+#include "proto/pack.h"
+
+#include <msgpack.h>
+
+struct packer {
+    msgpack_packer out;
+    bool for_key;
+};
+
+static int append(void *buf, const char *data, size_t size)
+{
+    kf_buf_add(buf, data, size);
+    return 0;
+}
+
+static void pack_text(struct packer *packer, const char *text)
+{
+    size_t length = strlen(text);
+    msgpack_pack_str(&packer->out, length);
+    msgpack_pack_str_body(&packer->out, text, length);
+}
+
+static void pack_bytes(struct packer *packer, const void *data, size_t size)
+{
+    msgpack_pack_bin(&packer->out, size);
+    msgpack_pack_bin_body(&packer->out, data, size);
+}
+
+static void pack_struct(struct packer *packer, const struct kf_table *table, const void *record);
+
+static void pack_value(struct packer *packer, const struct kf_field *field, const void *value)
+{
+    const struct kf_bytes *bytes = value;
+    switch (field->type) {
+    case KF_BOOL:
+        (*(const bool *)value ? msgpack_pack_true : msgpack_pack_false)(&packer->out);
+        break;
+    case KF_INT:
+        msgpack_pack_int64(&packer->out, *(const int64_t *)value);
+        break;
+    case KF_FLOAT:
+        msgpack_pack_double(&packer->out, *(const double *)value);
+        break;
+    case KF_OPT_INT:
+        msgpack_pack_int64(&packer->out, ((const struct kf_opt_int *)value)->value);
+        break;
+    case KF_OPT_FLOAT:
+        msgpack_pack_double(&packer->out, ((const struct kf_opt_float *)value)->value);
+        break;
+    case KF_TEXT:
+        pack_text(packer, *(const char *const *)value);
+        break;
+    case KF_BYTES:
+        pack_bytes(packer, bytes->data, bytes->size);
+        break;
+    case KF_HASH:
+        pack_bytes(packer, value, sizeof(struct kf_hash));
+        break;
+    case KF_ENUM:
+        pack_text(packer, field->names[*(const int *)value]);
+        break;
+    case KF_STRUCT:
+        pack_struct(packer, field->table, value);
+        break;
+    case KF_OPT_STRUCT:
+        pack_struct(packer, field->table, *(const kf_any_pointer *)value);
+        break;
+    }
+}
+
+static bool is_written(const struct packer *packer, const struct kf_field *field,
+                       const void *record)
+{
+    if (packer->for_key)
+        return !(field->flags & KF_UNKEYED) && !kf_field_is_default(field, record);
+    /* An enum's first name means something to a reader, so it is spelled out. */
+    return field->type == KF_ENUM || !kf_field_is_default(field, record);
+}
+
+static void pack_struct(struct packer *packer, const struct kf_table *table, const void *record)
+{
+    uint64_t written = 0;
+    for (size_t i = 0; i < table->count; i++)
+        written |= (uint64_t)is_written(packer, &table->fields[i], record) << i;
+    msgpack_pack_map(&packer->out, (size_t)__builtin_popcountll(written));
+    for (size_t i = 0; i < table->count; i++) {
+        if (!(written >> i & 1))
+            continue;
+        const struct kf_field *field = &table->fields[i];
+        const void *value = (const char *)record + field->offset;
+        pack_text(packer, field->name);
+        if (!field->list) {
+            pack_value(packer, field, value);
+            continue;
+        }
+        const struct kf_any_list *list = value;
+        msgpack_pack_array(&packer->out, list->count);
+        for (size_t item = 0; item < list->count; item++)
+            pack_value(packer, field, list->items + item * kf_field_item_size(field));
+    }
+}
+
+void kf_pack_into(struct kf_buf *buf, const struct kf_table *table, const void *record)
+{
+    struct packer packer = {0};
+    msgpack_packer_init(&packer.out, buf, append);
+    pack_struct(&packer, table, record);
+}
+
+struct kf_bytes kf_pack(struct kf_arena *arena, const struct kf_table *table, const void *record)
+{
+    struct kf_buf buf = {0};
+    kf_pack_into(&buf, table, record);
+    return kf_buf_finish(&buf, arena);
+}
+
+struct kf_hash kf_pack_key(const char *domain, const struct kf_table *table, const void *record)
+{
+    struct kf_buf buf = {0};
+    struct packer packer = {.for_key = true};
+    msgpack_packer_init(&packer.out, &buf, append);
+    pack_text(&packer, domain);
+    pack_struct(&packer, table, record);
+    struct kf_hash key = kf_hash_of(buf.data, buf.size);
+    kf_buf_done(&buf);
+    return key;
+}

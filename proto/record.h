@@ -1,0 +1,59 @@
+/* The one final record of a job, as it crosses the wire. */
+#pragma once
+
+#include "proto/env.h"
+
+enum kf_status {
+    KF_STATUS_OK,
+    KF_STATUS_ERROR,
+    KF_STATUS_TIMEOUT,
+    KF_STATUS_CRASHED,
+    KF_STATUS_UNSUPPORTED,
+    KF_STATUS_CANCELLED,
+};
+extern const char *const kf_status_names[];
+
+/* Whether the job gave an answer, as opposed to failing or being cancelled. */
+static inline bool kf_status_is_answer(enum kf_status status)
+{
+    return status == KF_STATUS_OK || status == KF_STATUS_UNSUPPORTED;
+}
+
+struct kf_pair {
+    const char *name;
+    const char *value;
+};
+extern const struct kf_table kf_pair_table;
+struct kf_pairs {
+    KF_LIST(struct kf_pair);
+};
+
+/* What the submitter called a request. It comes back with the record and is in no key. */
+struct kf_label {
+    const char *name;
+    struct kf_opt_float weight;
+    struct kf_pairs axes; /* in the order they were given */
+};
+extern const struct kf_table kf_label_table;
+
+struct kf_record {
+    int64_t id; /* the job's; 0 for an imported result */
+    const char *batch;
+    int64_t position; /* of its request in the batch */
+    const char *kind;
+    enum kf_status status;
+    const char *error;
+    bool bad_input; /* the request itself is at fault, wherever it runs */
+    bool from_cache;
+    const char *target, *host, *stack, *gpu_id;
+    struct kf_opt_int measured_at; /* ms since 1970, by the coordinator's clock */
+    struct kf_opt_int clock_mhz;
+    struct kf_label label;
+    struct kf_strings flags;
+    const struct kf_env *env;        /* NULL if the job never had one */
+    struct kf_bytes request, result; /* msgpack, by the kind's tables; result may be empty */
+};
+extern const struct kf_table kf_record_table;
+struct kf_records {
+    KF_LIST(struct kf_record);
+};
