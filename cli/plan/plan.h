@@ -1,0 +1,48 @@
+/* Turns flags, sweep files and points files into concrete requests. */
+#pragma once
+
+#include "cli/args.h"
+#include "proto/item.h"
+#include "proto/kind.h"
+
+/* How one job kind reads its options. A sweep entry reaches it as the same kf_args that flags do;
+ * the entry's `KIND:` value is the word (or, for a kind that takes a command, the command). */
+struct kf_planner {
+    const struct kf_kind *kind;
+    const struct kf_option *options;
+    bool takes_command;
+    /* Checks all that does not depend on the point. Paths are relative to `folder` (NULL: the
+     * current one). `axes` names the values that each point will have. */
+    int (*prepare)(struct kf_arena *arena, const struct kf_args *args, const char *folder,
+                   const struct kf_strings *axes, void **ret_state, struct kf_error *err);
+    /* Fills the zeroed request for one point. */
+    int (*build)(struct kf_arena *arena, const void *state, const struct kf_pairs *point,
+                 void *request, struct kf_error *err);
+};
+
+extern const struct kf_planner kf_trace_planner;
+
+/* For every kind: --axis and --points. */
+extern const struct kf_option kf_point_options[];
+/* --on. */
+extern const struct kf_option kf_place_options[];
+/* --fresh, --timeout, --name and --share. */
+extern const struct kf_option kf_job_options[];
+
+/* Lives in the arena. It holds entries, not points: a million points take no memory. */
+struct kf_plan;
+
+int kf_plan_from_args(struct kf_arena *arena, const struct kf_planner *planner,
+                      const struct kf_args *args, struct kf_plan **ret, struct kf_error *err);
+/* `planners` ends with NULL. Options in `overrides` (the command line) beat the file's. */
+int kf_plan_from_file(struct kf_arena *arena, const struct kf_planner *const *planners,
+                      const char *path, const struct kf_args *overrides, struct kf_plan **ret,
+                      struct kf_error *err);
+
+/* The batch's name, or NULL. */
+const char *kf_plan_name(const struct kf_plan *plan);
+/* Points times selectors, over all entries: at least 1 and at most KF_MAX_BATCH_JOBS. */
+size_t kf_plan_count(const struct kf_plan *plan);
+bool kf_plan_has_kind(const struct kf_plan *plan, const struct kf_kind *kind);
+/* A point that cannot be built gives an item with `error` set. */
+struct kf_item kf_plan_item(struct kf_arena *arena, const struct kf_plan *plan, size_t index);

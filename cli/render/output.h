@@ -1,0 +1,30 @@
+/* Where results go and in which form. */
+#pragma once
+
+#include "cli/args.h"
+#include "common/file.h"
+
+enum kf_format { KF_FORMAT_TEXT, KF_FORMAT_JSON, KF_FORMAT_CSV, KF_FORMAT_MARKDOWN };
+
+/* --json, --csv, --markdown and -o. */
+extern const struct kf_option kf_output_options[];
+
+struct kf_output {
+    enum kf_format format;
+    bool colour;
+    struct kf_buf pending; /* append here, then flush */
+    struct kf_new_file file;
+    int failure; /* of the first write that failed */
+};
+
+/* Opens -o at once, so that a bad path is found before any job runs. With -o and no format flag,
+ * the suffix decides (.json, .jsonl, .csv, .md). */
+int kf_output_open(struct kf_output *out, const struct kf_args *args, struct kf_error *err);
+void kf_output_flush(struct kf_output *out);
+/* Flushes, gives -o its name, and reports any failed write. */
+int kf_output_close(struct kf_output *out, struct kf_error *err);
+/* Leaves an existing -o file as it was. Does nothing after a close. */
+void kf_output_abandon(struct kf_output *out);
+
+/* One line on stderr, "kfleet: ...", with control characters made harmless. */
+void kf_tell(const char *format, ...) KF_PRINTF(1, 2);

@@ -1,0 +1,22 @@
+/* A bar with rate and time left, on stderr if that is a terminal. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Starts as {0}. */
+struct kf_progress {
+    int64_t started_ms, drawn_ms;
+    bool visible;
+};
+
+struct kf_progress_counts {
+    int64_t total, done, cached, failed; /* cached and failed are among done */
+};
+
+/* Cheap to call often. Draws nothing for the first moments, so that a quick command shows no bar.
+ * `note` says what is being waited for, or is NULL. */
+void kf_progress_update(struct kf_progress *progress, struct kf_progress_counts counts,
+                        const char *note);
+/* Call before anything else is printed. */
+void kf_progress_clear(struct kf_progress *progress);
