@@ -1,0 +1,46 @@
+"""Newline-delimited JSON between a worker and its agent."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import socket
+from typing import Any, Dict
+
+Json = Dict[str, Any]
+
+_UNREADABLE = re.compile("[\ud800-\udfff]")
+
+
+def encode(message: Json) -> bytes:
+    """Strict JSON: no NaN, and valid UTF-8 even if a path or a variable is not."""
+    text = json.dumps(message, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+    if not text.isascii():
+        text = _UNREADABLE.sub("\ufffd", text)
+    return text.encode()
+
+
+class Channel:
+    def __init__(self, fd: int, unread: bytes = b"") -> None:
+        os.set_inheritable(fd, False)
+        self._socket = socket.socket(fileno=fd)
+        self._socket.setblocking(True)
+        self.fd = fd
+        self.unread = unread
+
+    def receive(self) -> bytes | None:
+        """The next line, or None once the agent has gone."""
+        while b"\n" not in self.unread:
+            try:
+                data = self._socket.recv(1 << 16)
+            except ConnectionError:
+                return None
+            if not data:
+                return None
+            self.unread += data
+        line, _, self.unread = self.unread.partition(b"\n")
+        return line
+
+    def send(self, message: Json) -> None:
+        self._socket.sendall(encode(message) + b"\n")

@@ -1,0 +1,158 @@
+"""Reads an NVIDIA GPU's activity records straight from the CUPTI that PyTorch has loaded.
+
+It stays on for the worker's life, which saves the profiler's start and stop for every window.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import mmap
+import struct
+from typing import Any
+
+import torch
+
+from . import libraries
+from .errors import MeasurementError
+from .records import Launch
+
+_VERSIONS = range(18, 140000)  # CUDA 11.8 to 13.x, whose records all begin as below
+_MEMCPY, _MEMSET, _KERNEL, _PEER_MEMCPY = 1, 2, 10, 22
+_ATTRIBUTE_ZEROED_BUFFERS = 5
+_FLUSH_FORCED = 1
+_BUFFER_BYTES = 4 << 20
+
+_KIND = struct.Struct("=I")
+# registers, start, end, stream, grid, block, static and dynamic shared memory, name
+_KERNEL_RECORD = struct.Struct("=6xH8xQQ16xI3i3iii20xQ")
+# direction, source and destination kinds (of a copy), start, end, stream
+_TRANSFER_RECORD = struct.Struct("=4xBBB9xQQ8xI")
+
+# Spelt as PyTorch's profiler spells them.
+_DIRECTIONS = {1: "HtoD", 2: "DtoH", 8: "DtoD", 9: "HtoH", 10: "PtoP"}
+_MEMORIES = {1: "Pageable", 2: "Pinned", 3: "Device", 4: "Array", 5: "Managed"}
+
+_size_p = ctypes.POINTER(ctypes.c_size_t)
+_Requested = ctypes.CFUNCTYPE(None, _size_p, _size_p, _size_p)
+_Completed = ctypes.CFUNCTYPE(
+    None, ctypes.c_void_p, ctypes.c_uint32, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_size_t
+)
+
+
+@functools.lru_cache(maxsize=4096)
+def _demangle(name: bytes) -> str:
+    text = name.decode(errors="replace")
+    return str(torch._C._demangle(text)) if text.startswith("_Z") else text
+
+
+def _copy_name(direction: int, source: int, target: int) -> str:
+    ends = " -> ".join(_MEMORIES.get(kind, "Unknown") for kind in (source, target))
+    return f"Memcpy {_DIRECTIONS.get(direction, 'other')} ({ends})"
+
+
+class CuptiRecorder:
+    def __init__(self, library: ctypes.CDLL) -> None:
+        self._library = library
+        self._buffers: dict[int, mmap.mmap] = {}
+        self._free: list[int] = []
+        self._filled: list[tuple[int, int]] = []
+        self._names: dict[int, str] = {}
+        self._origin = 0  # subtracted from timestamps, which are too large for a float
+        self._callbacks = (_Requested(self._lend), _Completed(self._take_back))
+
+    def enable(self) -> bool:
+        library = self._library
+        # Otherwise CUPTI clears each whole buffer; we clear only the part that it used.
+        size, yes = ctypes.c_size_t(1), ctypes.c_uint8(1)
+        library.cuptiActivitySetAttribute(
+            _ATTRIBUTE_ZEROED_BUFFERS, ctypes.byref(size), ctypes.byref(yes)
+        )
+        return library.cuptiActivityRegisterCallbacks(*self._callbacks) == 0 and all(
+            library.cuptiActivityEnable(kind) == 0
+            for kind in (_KERNEL, _MEMCPY, _MEMSET, _PEER_MEMCPY)
+        )
+
+    def disable(self) -> None:
+        for kind in (_KERNEL, _MEMCPY, _MEMSET, _PEER_MEMCPY):
+            self._library.cuptiActivityDisable(kind)
+        self._library.cuptiActivityFlushAll(_FLUSH_FORCED)
+
+    def start(self) -> None:
+        """Always recording: `stop` also returns what ran since the last one."""
+
+    def stop(self) -> list[Launch]:
+        status = self._library.cuptiActivityFlushAll(_FLUSH_FORCED)
+        dropped = ctypes.c_size_t()
+        self._library.cuptiActivityGetNumDroppedRecords(None, 0, ctypes.byref(dropped))
+        launches: list[Launch] = []
+        self._names.clear()  # an address names a kernel only while its module is loaded
+        while self._filled:
+            address, used = self._filled.pop()
+            self._parse(address, used, launches)
+            ctypes.memset(address, 0, used)
+            self._free.append(address)
+        if status != 0 or dropped.value:
+            raise MeasurementError(f"CUPTI lost {dropped.value} records (status {status})")
+        return launches
+
+    def _lend(self, address: Any, size: Any, max_records: Any) -> None:
+        try:
+            address[0] = self._free.pop()
+        except IndexError:
+            buffer = mmap.mmap(-1, _BUFFER_BYTES, flags=mmap.MAP_PRIVATE)
+            address[0] = ctypes.addressof(ctypes.c_char.from_buffer(buffer))
+            self._buffers[address[0]] = buffer
+        size[0] = _BUFFER_BYTES
+        max_records[0] = 0
+
+    def _take_back(self, _context: int, _stream: int, address: int, _size: int, used: int) -> None:
+        self._filled.append((address, used))
+
+    def _parse(self, address: int, used: int, launches: list[Launch]) -> None:
+        buffer, record = self._buffers[address], ctypes.c_size_t()
+        arguments = (ctypes.c_void_p(address), ctypes.c_size_t(used), ctypes.byref(record))
+        next_record = self._library.cuptiActivityGetNextRecord
+        while used and next_record(*arguments) == 0:
+            offset = record.value - address
+            (kind,) = _KIND.unpack_from(buffer, offset)
+            if kind == _KERNEL:
+                fields = _KERNEL_RECORD.unpack_from(buffer, offset)
+                start, end, stream = fields[1:4]
+                name = self._names.get(fields[12]) or self._name(fields[12])
+                geometry: Any = (fields[4:7], fields[7:10], fields[0], fields[10] + fields[11])
+            elif kind in (_MEMCPY, _MEMSET, _PEER_MEMCPY):
+                *copy, start, end, stream = _TRANSFER_RECORD.unpack_from(buffer, offset)
+                name = "Memset (Device)" if kind == _MEMSET else _copy_name(*copy)
+                geometry = ()
+            else:
+                continue
+            if not 0 < start <= end:
+                raise MeasurementError(f"CUPTI has no time for a launch of {name[:100]}")
+            self._origin = self._origin or start
+            launches.append(
+                Launch((start - self._origin) / 1e3, (end - start) / 1e3, name, stream, *geometry)
+            )
+
+    def _name(self, address: int) -> str:
+        self._names[address] = _demangle(ctypes.string_at(address)) if address else "unnamed"
+        return self._names[address]
+
+
+_opened: list[CuptiRecorder] = []  # CUPTI cannot be made to forget their callbacks
+
+
+def open_recorder() -> CuptiRecorder | None:
+    """None unless PyTorch has loaded a CUPTI whose records are known."""
+    library = libraries.open_loaded(r"libcupti[-.]")
+    version = ctypes.c_uint32()
+    if library is None or library.cuptiGetVersion(ctypes.byref(version)) != 0:
+        return None
+    if version.value not in _VERSIONS:
+        return None
+    recorder = CuptiRecorder(library)
+    _opened.append(recorder)
+    if recorder.enable():
+        return recorder
+    recorder.disable()
+    return None

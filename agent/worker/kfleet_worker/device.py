@@ -1,0 +1,113 @@
+"""The one device that a worker measures on. ROCm's PyTorch also calls its GPUs `cuda`."""
+
+from __future__ import annotations
+
+import glob
+import os
+import platform
+import re
+import warnings
+import zlib
+from typing import Any
+
+import torch
+
+from .errors import JobError, first_line
+from .linux import read_text
+
+_UNKNOWN_CACHE_BYTES = 128 << 20
+
+
+class NoGpuSupport(JobError):
+    pass
+
+
+def _cpu_name() -> str:
+    info = read_text("/proc/cpuinfo")
+    name = re.search(r"^model name\s*:\s*(.+)", info, re.MULTILINE)
+    if name:
+        return " ".join(name[1].split())
+    # Arm kernels give numbers instead of a name.
+    parts = re.findall(r"^CPU (?:implementer|part)\s*:\s*(\S+)", info, re.MULTILINE)
+    return " ".join([platform.machine(), *parts[:2]])
+
+
+def _cpu_cache_bytes() -> int | None:
+    """The sum of the distinct last-level caches of the CPUs that this process may use."""
+    first, *_ = cpus = sorted(os.sched_getaffinity(0))
+    folders = glob.glob(f"/sys/devices/system/cpu/cpu{first}/cache/index*")
+    if not folders:
+        return None
+    last = os.path.basename(max(folders, key=lambda folder: read_text(f"{folder}/level")))
+    caches = {}
+    for cpu in cpus:
+        folder = f"/sys/devices/system/cpu/cpu{cpu}/cache/{last}"
+        size = re.match(r"(\d+)K", read_text(f"{folder}/size"))
+        caches[read_text(f"{folder}/shared_cpu_list")] = int(size[1]) << 10 if size else 0
+    return sum(caches.values()) or None
+
+
+def _gpu_properties() -> Any:
+    if not torch.version.cuda and not getattr(torch.version, "hip", None):
+        raise NoGpuSupport(f"PyTorch {torch.__version__} is a CPU-only build and cannot use a GPU")
+    # Older releases remember a count taken before this worker's GPU was chosen.
+    getattr(torch.cuda.device_count, "cache_clear", lambda: None)()
+    try:
+        return torch.cuda.get_device_properties(0)
+    except Exception as error:
+        raise JobError(f"PyTorch cannot open the GPU: {first_line(error)}") from error
+
+
+class Device:
+    """Making one creates no GPU context."""
+
+    def __init__(self, kind: str, gpu_id: str | None) -> None:
+        self.is_gpu = kind == "gpu"
+        self.gpu_id = gpu_id
+        self.torch = torch.device("cuda", 0) if self.is_gpu else torch.device("cpu")
+        self.has_tf32 = False
+        if not self.is_gpu:
+            self.backend = self.arch = "cpu"
+            self.name = _cpu_name()
+            self.units: int = torch.get_num_threads()
+            self.cache_bytes = _cpu_cache_bytes()
+            return
+        properties = _gpu_properties()
+        self.name = properties.name
+        self.units = properties.multi_processor_count
+        self.cache_bytes = getattr(properties, "L2_cache_size", None)
+        if getattr(torch.version, "hip", None):
+            self.backend = "rocm"
+            self.arch = getattr(properties, "gcnArchName", "gfx").partition(":")[0]
+            self.has_tf32 = self.arch.startswith(("gfx94", "gfx95"))
+        else:
+            self.backend = "cuda"
+            self.arch = f"sm_{properties.major}{properties.minor}"
+            self.has_tf32 = properties.major >= 8 and os.getenv("NVIDIA_TF32_OVERRIDE") != "0"
+            if not gpu_id and hasattr(properties, "uuid"):
+                self.gpu_id = f"GPU-{properties.uuid}"
+
+    def last_level_cache(self, from_table: int | None) -> int:
+        return max(from_table or 0, self.cache_bytes or 0) or _UNKNOWN_CACHE_BYTES
+
+    def make_default(self) -> None:
+        """Sends `torch.arange(n)` and its kin in an expression to this device."""
+        if not self.is_gpu:
+            return
+        # set_default_device installs a function mode, which turns off some of PyTorch's fast paths.
+        if hasattr(torch, "set_default_tensor_type"):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                torch.set_default_tensor_type(torch.cuda.FloatTensor)
+        else:
+            torch.set_default_device(self.torch)
+
+    def seed(self, name: str) -> None:
+        seed = zlib.crc32(name.encode(errors="replace"))
+        torch.default_generator.manual_seed(seed)
+        if self.is_gpu:
+            torch.cuda.default_generators[0].manual_seed(seed)
+
+    def synchronize(self) -> None:
+        if self.is_gpu:
+            torch._C._cuda_synchronize()  # the public wrapper costs more than a small kernel

@@ -1,0 +1,81 @@
+"""Compiles an expression into a function of the named inputs."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import functools
+import importlib
+import math
+import re
+import types
+from dataclasses import dataclass
+from typing import Any, Callable
+
+import torch
+
+from .errors import BadInput, suggestion
+
+_MODULES = {"torch": torch, "F": torch.nn.functional, "math": math}
+
+# Names through which an expression can change the process. This guards results, not secrets.
+_STATEFUL = re.compile(
+    r"_?(set|enable|disable|use|register)_\w+|__\w+__|(set|get|del)attr|exec|eval|vars|globals"
+    r"|backends|compile|compiler|jit|library|profiler|tunable|_C|_dynamo|_inductor|os|sys"
+)
+
+
+@dataclass(frozen=True)
+class Expression:
+    function: Callable[..., Any]
+    may_change_state: bool
+
+
+def _resolve(node: ast.AST) -> Any:
+    """The module that a dotted name denotes, imported if need be; otherwise None."""
+    if isinstance(node, ast.Name):
+        return _MODULES.get(node.id)
+    if not isinstance(node, ast.Attribute):
+        return None
+    owner = _resolve(node.value)
+    if not isinstance(owner, types.ModuleType):
+        return None
+    if not hasattr(owner, node.attr):
+        with contextlib.suppress(ModuleNotFoundError):
+            importlib.import_module(f"{owner.__name__}.{node.attr}")
+    return getattr(owner, node.attr, None)
+
+
+def _check_names(nodes: list[ast.AST], names: tuple[str, ...]) -> None:
+    used = [node for node in nodes if isinstance(node, ast.Name)]
+    known = {*names, *_MODULES}
+    known.update(node.id for node in used if isinstance(node.ctx, ast.Store))
+    known.update(node.arg for node in nodes if isinstance(node, ast.arg))
+    for node in used:
+        if node.id not in known and not hasattr(builtins, node.id):
+            hint = suggestion(node.id, known) or f"; give it a shape with --shape {node.id}=DIMS"
+            raise BadInput(f"unknown name '{node.id}'{hint}")
+
+
+@functools.lru_cache(maxsize=256)
+def compile_expression(text: str, names: tuple[str, ...]) -> Expression:
+    try:
+        body = ast.parse(text.strip(), "<expression>", "eval").body
+        tree: Any = ast.parse(f"lambda {', '.join(names)}: 0", "<expression>", "eval")
+        tree.body.body = body
+        code = compile(tree, "<expression>", "eval", dont_inherit=True)
+    except SyntaxError as error:
+        where = f" at column {error.offset}" if error.offset else ""
+        raise BadInput(f"syntax error{where} of '{text[:80]}': {error.msg}") from None
+    except (ValueError, RecursionError, MemoryError):
+        raise BadInput("the expression is nested too deeply, or holds a null byte") from None
+    nodes = list(ast.walk(body))
+    _check_names(nodes, names)
+    words = [node.id for node in nodes if isinstance(node, ast.Name) and node.id not in names]
+    for node in nodes:
+        if isinstance(node, ast.Attribute):
+            _resolve(node)
+            words.append(node.attr)
+    function = eval(code, {"__name__": "__expression__", **_MODULES})
+    return Expression(function, any(_STATEFUL.fullmatch(word) for word in words))

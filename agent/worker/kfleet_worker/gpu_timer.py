@@ -1,0 +1,158 @@
+"""Times a call on a GPU from the device's own records.
+
+A round is one window of records:   lead | prepare, flush, marker, CALL, marker and rest | ...
+"""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from . import pacing, stats
+from .clock import STEP_US, ClockWatch, Sensor
+from .device import Device
+from .errors import MeasurementError
+from .neighbour import Neighbour
+from .recorder import Recorder
+from .records import Launch, split_calls, total_us
+from .request import Options
+from .timer import Flusher, Work
+
+_ATTEMPTS = 3
+_BUDGET_S = 2.0  # past this, the least number of runs is enough
+_CAREFUL_REST_RATIO = 8.0
+_LEAD_US = 100.0
+_MIN_REST_US = 0.0
+_POLL_S = 0.0005
+_WAKE_STEPS = 10
+
+
+@dataclass(frozen=True)
+class _Plan:
+    cold: bool
+    serial: bool = True  # wait for the whole device around each call
+    spare_marker: str = ""  # its name, if the call itself launches the spinning kernel
+    busy_us: float = 0.0  # of one call and its preparation
+
+
+@dataclass(frozen=True)
+class _Round:
+    calls: list[list[Launch]]
+    busy_us: float
+    side_streams: bool
+
+
+class GpuTimer:
+    name = "kernels"
+
+    def __init__(self, device: Device, sensor: Sensor | None) -> None:
+        self.flusher = Flusher(device)
+        self._flush_us = 0.0
+        self._synchronize = device.synchronize
+        self._spare: Any = torch.empty(1, dtype=torch.int16, device=device.torch)
+        self._recorder = Recorder(device)
+        self._neighbour = Neighbour(self._recorder)
+        self._pacer = pacing.Pacer()
+        self._clock = ClockWatch(sensor, lambda: self._recorder.spin_and_wait(STEP_US))
+        for _ in range(1 if sensor else _WAKE_STEPS):
+            self._recorder.spin_and_wait(STEP_US)
+
+    def measure(self, work: Work, options: Options) -> stats.Timing:
+        if self.flusher.resize(options.flush_bytes):
+            self._flush_us = self._recorder.last_launch(self.flusher.flush).duration_us
+        plan = self._pilot(work, _Plan(cold=options.flush_bytes > 0))
+        for done in range(0, options.warmup, stats.MAX_RUNS):
+            self._round(work, plan, min(stats.MAX_RUNS, options.warmup - done))
+        careful = False
+        for _ in range(_ATTEMPTS):
+            busy = options.foreign and self._neighbour.was_busy()
+            timing, rested = self._series(work, plan, options.runs, careful, settle=not busy)
+            busy = busy or (options.foreign and self._neighbour.is_busy())
+            dropped = self._clock.dropped()
+            # If each call starts alone on a rested GPU, a drop is the op's own doing, and repeats.
+            timing.disturbed = busy or not rested or (dropped and not careful)
+            if not timing.disturbed:
+                break
+            careful = careful or (dropped and not busy)
+        timing.clock_mhz = self._clock.lowest
+        timing.flags += ["gpu_busy"] * busy + ["clock_dropped"] * (dropped or not rested)
+        return timing
+
+    def _pilot(self, work: Work, plan: _Plan) -> _Plan:
+        """One call that is not counted, to learn how the rest must be run."""
+        try:
+            pilot = self._round(work, plan, 1)
+        except MeasurementError:
+            spare = self._recorder.last_launch(self._spare.bitwise_not_)
+            plan = replace(plan, spare_marker=spare.name)
+            pilot = self._round(work, plan, 1)
+        return replace(plan, serial=pilot.side_streams, busy_us=pilot.busy_us)
+
+    def _series(
+        self, work: Work, plan: _Plan, runs: int | None, careful: bool, settle: bool
+    ) -> tuple[stats.Timing, bool]:
+        """Also says whether every round began at the rested clock."""
+        calls: list[list[Launch]] = []
+        times: list[float] = []
+        rested = True
+        self._clock.reset()
+        deadline = time.monotonic() + _BUDGET_S
+        while count := stats.runs_wanted(times, runs, time.monotonic() > deadline):
+            if careful:
+                self._pacer.owe(pacing.rest_us(plan.busy_us, _CAREFUL_REST_RATIO))
+            self._pacer.wait()
+            rested = rested and (not settle or self._clock.settle())
+            new = self._round(work, plan, 1 if careful else count)
+            if new.side_streams and not plan.serial:
+                plan = replace(plan, serial=True)
+                continue
+            calls += new.calls
+            times += map(total_us, new.calls)
+        return stats.Timing.of_calls(calls), rested
+
+    def _round(self, work: Work, plan: _Plan, count: int) -> _Round:
+        self._pacer.wait()
+        launches = self._recorder.record(lambda: self._enqueue(work, plan, count))
+        spin = self._recorder.spin_name
+        marker = plan.spare_marker or spin
+        calls = split_calls(launches, marker, count)
+        first = next(at for at, launch in enumerate(launches) if launch.name == marker)
+        earlier, window = launches[:first], launches[first:]
+        # Reading memory stays far below any power cap, so the flush needs no rest.
+        busy_us = total_us(launch for launch in window if launch.name != spin)
+        busy_us = max(busy_us - plan.cold * count * self._flush_us, 0.0)
+        rested_us = count * pacing.rest_between_calls_us(plan.busy_us)
+        self._pacer.owe(pacing.rest_us(busy_us + total_us(earlier)) - rested_us)
+        return _Round(calls, busy_us / count, len({launch.stream for launch in window}) > 1)
+
+    def _enqueue(self, work: Work, plan: _Plan, count: int) -> None:
+        rest_us = pacing.rest_between_calls_us(plan.busy_us)
+        self._mark(plan, 0.0 if plan.serial else _LEAD_US)
+        for _ in range(count):
+            work.prepare()
+            self._fence(plan)
+            if plan.cold:
+                self.flusher.flush()
+            self._mark(plan, 0.0)
+            self._fence(plan)
+            work.call()
+            self._fence(plan)
+            self._mark(plan, max(rest_us, _MIN_REST_US))
+            if rest_us:
+                self._clock.sample()
+        self._clock.sample()
+        while rest_us and not torch.cuda.current_stream().query():
+            time.sleep(_POLL_S)
+            self._clock.sample()
+
+    def _mark(self, plan: _Plan, rest_us: float) -> None:
+        if plan.spare_marker:
+            self._spare.bitwise_not_()
+        self._recorder.spin(rest_us)
+
+    def _fence(self, plan: _Plan) -> None:
+        if plan.serial:
+            self._synchronize()

@@ -1,0 +1,86 @@
+"""Chooses where a GPU's activity records come from, and proves that they arrive."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from typing import Callable, Protocol
+
+import torch
+
+from . import cupti
+from .device import Device
+from .errors import MeasurementError
+from .profiler import ProfilerRecorder
+from .records import Launch
+from .timer import no_collections
+
+_CHECK_CYCLES = 200_000
+
+
+class Source(Protocol):
+    def start(self) -> None: ...
+
+    def stop(self) -> list[Launch]:
+        """Called with the device idle. May include work from before `start`."""
+
+
+class Recorder:
+    """Also launches the kernel that spins on one thread: a marker, and a rest without a gap."""
+
+    def __init__(self, device: Device) -> None:
+        self._synchronize = device.synchronize
+        self._source: Source
+        self._cycles_per_us = 0.0
+        self.spin_name = ""
+        if not self._use_cupti(device):
+            self._source = ProfilerRecorder()
+            self._timed_spin(_CHECK_CYCLES)
+
+    def _use_cupti(self, device: Device) -> bool:
+        if device.backend != "cuda" or os.getenv("KFLEET_RECORDER") == "profiler":
+            return False
+        source = cupti.open_recorder()
+        if source is None:
+            return False
+        self._source = source
+        with contextlib.suppress(MeasurementError):
+            spin = self._timed_spin(_CHECK_CYCLES)
+            if spin.grid == spin.block == (1, 1, 1) and 20 < spin.duration_us < 100_000:
+                return True
+        source.disable()
+        self._cycles_per_us = 0.0
+        return False
+
+    def record(self, enqueue: Callable[[], object]) -> list[Launch]:
+        """In order of start. Earlier work may come first."""
+        self._source.start()
+        try:
+            with no_collections():
+                enqueue()
+        finally:
+            self._synchronize()
+            launches = self._source.stop()
+        return sorted(launches, key=lambda launch: launch.start_us)
+
+    def last_launch(self, enqueue: Callable[[], object]) -> Launch:
+        launches = self.record(enqueue)
+        if not launches or launches[-1].duration_us <= 0:
+            raise MeasurementError(
+                "the GPU gives no activity records; is another profiler attached,"
+                " or was this PyTorch built without one?"
+            )
+        return launches[-1]
+
+    def spin(self, microseconds: float = 0.0) -> None:
+        torch.cuda._sleep(int(microseconds * self._cycles_per_us))
+
+    def spin_and_wait(self, microseconds: float) -> None:
+        self._timed_spin(int(microseconds * self._cycles_per_us))
+
+    def _timed_spin(self, cycles: int) -> Launch:
+        spin = self.last_launch(lambda: torch.cuda._sleep(cycles))
+        self.spin_name = spin.name
+        # The fastest pace seen, so that a spin is never shorter than asked once the GPU is awake.
+        self._cycles_per_us = max(self._cycles_per_us, cycles / spin.duration_us)
+        return spin

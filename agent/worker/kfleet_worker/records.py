@@ -1,0 +1,111 @@
+"""A device's activity records, and how they divide into calls. Pure functions."""
+
+from __future__ import annotations
+
+from typing import Any, Iterable, NamedTuple, Sequence
+
+from .channel import Json
+from .errors import MeasurementError
+
+_DEVICE_CATEGORIES = ("kernel", "gpu_memcpy", "gpu_memset", "memcpy", "memset")
+
+
+class Launch(NamedTuple):
+    """A kernel, copy or fill. Only a kernel has the last four fields."""
+
+    start_us: float
+    duration_us: float
+    name: str
+    stream: int = 0
+    grid: Sequence[int] | None = None
+    block: Sequence[int] | None = None
+    registers: int | None = None
+    shared_memory_bytes: int | None = None
+
+
+def from_chrome_trace(events: Iterable[Json]) -> list[Launch]:
+    """The work that a profiler trace shows on the device. Annotation spans there are not work."""
+    launches = []
+    for event in events:
+        if event.get("ph") == "X" and str(event.get("cat")).lower() in _DEVICE_CATEGORIES:
+            args = event.get("args") or {}
+            launches.append(
+                Launch(
+                    float(event["ts"]),
+                    float(event["dur"]),
+                    event["name"],
+                    args.get("stream") or 0,
+                    args.get("grid"),
+                    args.get("block"),
+                    args.get("registers per thread"),
+                    args.get("shared memory"),
+                )
+            )
+    return launches
+
+
+def _by_start(launches: Iterable[Launch]) -> list[Launch]:
+    return sorted(launches, key=lambda launch: launch.start_us)
+
+
+def without_waiting(launches: Iterable[Launch]) -> list[Launch]:
+    """In order of start, each counted from the end of the one before it on its stream.
+
+    A dependent launch starts early and waits for its predecessor; that time is not spent twice.
+    """
+    ends: dict[int, float] = {}
+    result = []
+    for launch in _by_start(launches):
+        end = launch.start_us + launch.duration_us
+        free = ends.get(launch.stream, launch.start_us)
+        if free > launch.start_us:
+            launch = launch._replace(duration_us=max(end - free, 0.0))
+        ends[launch.stream] = max(end, free)
+        result.append(launch)
+    return result
+
+
+def split_calls(launches: Iterable[Launch], marker: str, count: int) -> list[list[Launch]]:
+    """One marker starts the window; then each of `count` calls lies between a pair of markers."""
+    ordered = without_waiting(launches)
+    marks = [index for index, launch in enumerate(ordered) if launch.name == marker]
+    if len(marks) != 2 * count + 1:
+        raise MeasurementError(
+            f"the GPU's activity records are incomplete ({len(marks)} of {2 * count + 1} markers);"
+            " is another profiler attached?"
+        )
+    return [ordered[first + 1 : last] for first, last in zip(marks[1::2], marks[2::2])]
+
+
+def total_us(launches: Iterable[Launch]) -> float:
+    return sum(launch.duration_us for launch in launches)
+
+
+def kernel_table(call: Iterable[Launch]) -> list[Json]:
+    """One row a name, longest first, with the geometry of its longest launch."""
+    by_name: dict[str, list[Launch]] = {}
+    for launch in call:
+        by_name.setdefault(launch.name, []).append(launch)
+    rows: list[dict[str, Any]] = []
+    for name, launches in by_name.items():
+        longest = max(launches, key=lambda launch: launch.duration_us)
+        rows.append(
+            {
+                "name": name,
+                "duration_us": round(total_us(launches), 3),
+                "launches": len(launches),
+                "grid": longest.grid,
+                "block": longest.block,
+                "registers": longest.registers,
+                "shared_memory_bytes": longest.shared_memory_bytes,
+            }
+        )
+    return sorted(rows, key=lambda row: -row["duration_us"])
+
+
+def stolen_share(train: Iterable[Launch]) -> float:
+    """Of a train of equal kernels queued back to back: the share of its span that others took."""
+    starts = [launch.start_us for launch in _by_start(train)]
+    periods = sorted(later - earlier for earlier, later in zip(starts, starts[1:]))
+    usual = periods[len(periods) // 4]
+    return sum(period - usual for period in periods if period > 1.25 * usual) / sum(periods)

@@ -1,0 +1,65 @@
+"""When to stop running, and what the runs amount to. Pure functions."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from dataclasses import dataclass, field
+from typing import Sequence
+
+from .records import Launch, total_us
+
+MIN_RUNS = 10
+MAX_RUNS = 100
+_STEADY_SHARE = 0.01
+_STEADY_US = 0.05  # device timers tick in steps of some tens of nanoseconds
+
+
+def median_index(times: Sequence[float]) -> int:
+    """A real call, not the mean of two, so that its kernels add up to the result."""
+    return sorted(range(len(times)), key=times.__getitem__)[(len(times) - 1) // 2]
+
+
+def noise_pct(times: Sequence[float]) -> float | None:
+    """The standard deviation as the median absolute deviation estimates it, over the median."""
+    median = statistics.median(times)
+    if len(times) < 2 or median <= 0:
+        return None
+    return 148.26 * statistics.median(abs(time - median) for time in times) / median
+
+
+def is_steady(times: Sequence[float]) -> bool:
+    """Whether the median's 90% confidence interval is narrow. Ranks assume no distribution."""
+    ordered = sorted(times)
+    rank = max(0, round(len(ordered) / 2 - 0.82 * math.sqrt(len(ordered))))
+    half_width = (ordered[-1 - rank] - ordered[rank]) / 2
+    return half_width <= _STEADY_SHARE * ordered[len(ordered) // 2] + _STEADY_US
+
+
+def runs_wanted(times: Sequence[float], fixed: int | None, out_of_time: bool) -> int:
+    """How many more runs to make before asking again."""
+    if fixed is not None:
+        return min(fixed - len(times), MAX_RUNS)
+    if len(times) < MIN_RUNS:
+        return MIN_RUNS - len(times)
+    if out_of_time or is_steady(times):
+        return 0
+    return min(MIN_RUNS, MAX_RUNS - len(times))
+
+
+@dataclass
+class Timing:
+    times: list[float]  # of each call, in microseconds
+    launches: list[Launch]  # of the median call
+    flags: list[str] = field(default_factory=list)
+    disturbed: bool = False
+    clock_mhz: int | None = None
+
+    @classmethod
+    def of_calls(cls, calls: Sequence[list[Launch]]) -> Timing:
+        times = [total_us(call) for call in calls]
+        return cls(times, calls[median_index(times)])
+
+    @property
+    def duration_us(self) -> float:
+        return self.times[median_index(self.times)]

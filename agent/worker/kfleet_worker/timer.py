@@ -1,0 +1,66 @@
+"""What the CPU's and the GPU's timers have in common."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+from typing import Any, Iterator, Protocol
+
+import torch
+
+from .device import Device
+from .request import Options
+from .stats import Timing
+
+_ROW_BYTES = 1 << 15
+
+
+class Work(Protocol):
+    def prepare(self) -> None:
+        """Untimed; precedes every call."""
+
+    def call(self) -> Any:
+        """What is timed."""
+
+
+class Timer(Protocol):
+    name: str
+    flusher: Flusher
+
+    def measure(self, work: Work, options: Options) -> Timing:
+        """`work` has been called at least once."""
+
+
+class Flusher:
+    """Empties the cache by reading. Writing would leave dirty lines for the op to pay for."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._buffer: Any = None
+        self._sums: Any = None
+        self.bytes = 0
+
+    def resize(self, size: int) -> bool:
+        """Says whether anything changed. A size of 0 keeps the buffer for later jobs."""
+        if size in (0, self.bytes):
+            return False
+        self._buffer, self.bytes = None, 0
+        rows = -(-size // _ROW_BYTES)
+        where = {"dtype": torch.float32, "device": self._device.torch}
+        self._sums = torch.empty(rows, **where)
+        # Written once, since untouched pages all map to one page of zeros.
+        self._buffer = torch.ones(rows, _ROW_BYTES // 4, **where)
+        self.bytes = size
+        return True
+
+    def flush(self) -> None:
+        torch.sum(self._buffer, 1, out=self._sums)
+
+
+@contextlib.contextmanager
+def no_collections() -> Iterator[None]:
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

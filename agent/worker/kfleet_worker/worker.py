@@ -1,0 +1,162 @@
+"""A worker: says what it found, then answers one request a line until it is unfit for more."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+import tempfile
+import traceback
+import warnings
+from typing import NoReturn
+
+import torch
+
+from . import ceiling, environment, host_memory, linux, nvml, request, trace
+from .channel import Channel, Json
+from .cpu_timer import CpuTimer
+from .device import Device, NoGpuSupport
+from .errors import BadInput, MeasurementError, failure_reply, first_line
+from .expression import compile_expression
+from .gpu_timer import GpuTimer
+from .hygiene import Hygiene
+from .timer import Timer
+
+
+def start(channel: Channel, order: Json, variables: dict[str, str]) -> None:
+    try:
+        worker = _Worker(channel, order, variables)
+        found = environment.describe(worker.device, worker.nvml, variables)
+        hello = {"environment": found, "watch": environment.watched_paths()}
+    except Exception as error:
+        traceback.print_exc()
+        linux.flush_output()
+        channel.send(
+            {"error": first_line(error), "no_gpu_support": isinstance(error, NoGpuSupport)}
+        )
+        return
+    channel.send(hello)
+    worker.serve()
+
+
+def resume(state_fd: int, variables: dict[str, str]) -> None:
+    """Carries on after `_Worker._restart`."""
+    with open(state_fd, "rb") as state:
+        fd, order = json.loads(state.readline())
+        channel = Channel(fd, state.read())
+    _Worker(channel, order, variables).serve()
+
+
+def _changes_process(job: request.Request) -> bool:
+    if "on" in (job.settings.get("compile"), job.settings.get("cudnn_benchmark")):
+        return True
+    names = tuple(spec.name for spec in job.inputs)
+    changes = False
+    for name, text in job.lets:
+        changes |= compile_expression(text, names).may_change_state
+        names += (name,)
+    return changes | compile_expression(job.expression, names).may_change_state
+
+
+class _Worker:
+    def __init__(self, channel: Channel, order: Json, variables: dict[str, str]) -> None:
+        self._channel = channel
+        self._order = order
+        self._variables = variables
+        self._pid = os.getpid()
+        self.device = Device(order.get("device") or "cpu", order.get("gpu_id"))
+        self.nvml = nvml.open_gpu(self.device.gpu_id) if self.device.backend == "cuda" else None
+        self._ready: tuple[Timer, Hygiene] | None = None
+        self._spent = False
+        self._may_hold_plans = False
+
+    def serve(self) -> None:
+        torch.set_grad_enabled(False)
+        linux.keep_last_stderr_line()
+        while not self._spent and (line := self._channel.receive()) is not None:
+            reply = self._answer(line)
+            if os.getpid() != self._pid:  # the expression forked, and this is the copy
+                return
+            self._spent = self._spent or reply.get("retire") or not self._clean_up()
+            reply["retire"] = self._spent
+            linux.flush_output()
+            with contextlib.suppress(ConnectionError):
+                self._channel.send(reply)
+
+    def _answer(self, line: bytes) -> Json:
+        try:
+            with warnings.catch_warnings():  # each job's log gets its own warnings
+                return self._run(line)
+        except BaseException as error:
+            traceback.print_exc()
+            return failure_reply(self._root_cause(error), linux.last_stderr_line())
+
+    def _root_cause(self, error: BaseException) -> BaseException:
+        """After a kernel's fault, the next library call fails with an error of its own."""
+        try:
+            if self._ready is not None:
+                self.device.synchronize()
+        except RuntimeError as device_error:
+            self._spent = True
+            return device_error
+        return error
+
+    def _run(self, line: bytes) -> Json:
+        message = json.loads(line)
+        cache_bytes = self.device.last_level_cache(message.get("cache_bytes"))
+        if message.get("ceiling") is not None:
+            value = ceiling.measure(message["ceiling"], self.device, self._timer(), cache_bytes)
+            return {"status": "ok", "value": value}
+        if message.get("trace") is None:
+            raise BadInput("the worker knows only trace and ceiling requests")
+        job = request.parse(message["trace"], cache_bytes, bool(message.get("foreign")))
+        self._spent = _changes_process(job)
+        if job.settings.get("cudnn_benchmark") == "on" and self._may_hold_plans:
+            self._restart(line)
+        held_plans, self._may_hold_plans = self._may_hold_plans, True
+        reply = trace.run(job, self.device, self._timer())
+        result = reply["result"]
+        self._may_hold_plans = (
+            held_plans
+            or bool(job.lets or job.backward or result["calls_incomplete"])
+            or any("conv" in call["name"] for call in result["calls"])
+        )
+        return reply
+
+    def _timer(self) -> Timer:
+        """Made on first use, since on a GPU it creates the context."""
+        if self._ready is None:
+            try:
+                self.device.make_default()
+                on_gpu = self.device.is_gpu
+                timer = GpuTimer(self.device, self.nvml) if on_gpu else CpuTimer(self.device)
+            except RuntimeError as error:
+                raise MeasurementError(f"cannot use the GPU: {first_line(error)}") from error
+            self._ready = timer, Hygiene(self.device)
+        if not self.device.is_gpu:
+            host_memory.cap_to_free_memory()
+        return self._ready[0]
+
+    def _clean_up(self) -> bool:
+        if self._ready is None:
+            return True
+        timer, hygiene = self._ready
+        try:
+            return hygiene.clean_up(timer.flusher.bytes)
+        except RuntimeError:
+            return False
+
+    def _restart(self, line: bytes) -> NoReturn:
+        """Answers `line` from a new interpreter in this process.
+
+        PyTorch reuses a convolution's plan however it was chosen, and cannot be made to forget it.
+        """
+        with tempfile.TemporaryFile() as state:
+            state.write(json.dumps([self._channel.fd, self._order]).encode() + b"\n")
+            state.write(line + b"\n" + self._channel.unread)
+            state.seek(0)
+            os.set_inheritable(state.fileno(), True)
+            os.set_inheritable(self._channel.fd, True)
+            command = [sys.executable, sys.argv[0], "resume", str(state.fileno())]
+            os.execve(sys.executable, command, self._variables)

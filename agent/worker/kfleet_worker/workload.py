@@ -1,0 +1,104 @@
+"""A request made runnable: its values, the call to time, and what must precede each call."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, Collection
+
+import torch
+
+from . import inputs
+from .device import Device
+from .errors import JobError
+from .expression import compile_expression
+from .request import Request
+from .tensors import flatten, is_dense, storage_of
+
+
+class _Snapshot:
+    """A tensor's bytes and geometry, to undo an op that changes either."""
+
+    def __init__(self, tensor: Any) -> None:
+        if not is_dense(tensor):
+            raise JobError("a sparse or nested input cannot be restored; change a clone() of it")
+        self._tensor = tensor
+        self._geometry = (tensor.size(), tensor.stride(), tensor.storage_offset())
+        self._bytes = torch.empty(0, dtype=torch.uint8, device=tensor.device)
+        self._bytes.set_(storage_of(tensor))
+        self._saved = self._bytes.clone()
+
+    def restore(self) -> None:
+        tensor = self._tensor
+        self._bytes.copy_(self._saved)
+        if (tensor.size(), tensor.stride(), tensor.storage_offset()) != self._geometry:
+            tensor.as_strided_(*self._geometry)
+
+
+def _cut_from_graph(value: Any) -> Any:
+    """A let is an input: a backward pass stops at it."""
+    if isinstance(value, torch.Tensor) and value.grad_fn is not None:
+        return value.detach().requires_grad_()
+    if isinstance(value, (list, tuple)) and any(each.grad_fn for each in flatten(value)):
+        items = [_cut_from_graph(item) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    return value
+
+
+class Workload:
+    """Expects gradients to be off. `prepare` is untimed, and precedes every `call`."""
+
+    def __init__(self, request: Request, device: Device) -> None:
+        self._device = device
+        self._backward = request.backward
+        names = (*(spec.name for spec in request.inputs), *(name for name, _ in request.lets))
+        self._function: Callable[..., Any] = compile_expression(request.expression, names).function
+        self.values: dict[str, Any] = {}
+        for spec in request.inputs:
+            tensor = self.values[spec.name] = inputs.build(spec, device)
+            if request.backward and not spec.nograd:
+                tensor.requires_grad_(tensor.is_floating_point() or tensor.is_complex())
+        for name, text in request.lets:
+            let = compile_expression(text, tuple(self.values)).function
+            device.seed(name)
+            with torch.set_grad_enabled(request.backward):
+                self.values[name] = _cut_from_graph(let(*self.values.values()))
+        device.seed("")
+        self._arguments = tuple(self.values.values())
+        self.tensors = flatten(self._arguments)
+        self._leaves = [tensor for tensor in self.tensors if tensor.requires_grad]
+        self._snapshots: list[_Snapshot] = []
+        self._outputs: list[Any] = []
+        self._output_gradients: list[Any] = []
+
+    def protect(self, positions: Collection[int]) -> None:
+        """From now on, `prepare` restores these members of `tensors`."""
+        self._snapshots = [_Snapshot(self.tensors[position]) for position in positions]
+
+    def compile(self) -> None:
+        # A pool of compiler processes would still be starting up while the op is timed.
+        torch._inductor.config.compile_threads = 1
+        self._function = torch.compile(self._function, dynamic=False)
+
+    def prepare(self) -> None:
+        for snapshot in self._snapshots:
+            snapshot.restore()
+        if self._backward:
+            self._forward()
+
+    def call(self) -> Any:
+        if not self._backward:
+            return self._function(*self._arguments)
+        return torch.autograd.grad(
+            self._outputs, self._leaves, self._output_gradients, allow_unused=True
+        )
+
+    def _forward(self) -> None:
+        self._outputs = []
+        with torch.enable_grad():
+            results = flatten(self._function(*self._arguments))
+        self._outputs = [tensor for tensor in results if tensor.requires_grad]
+        if not self._outputs or not self._leaves:
+            raise JobError(
+                "there is no backward pass: no result depends on a floating input without nograd"
+            )
+        if [each.shape for each in self._output_gradients] != [o.shape for o in self._outputs]:
+            self._output_gradients = [torch.randn_like(tensor) for tensor in self._outputs]
