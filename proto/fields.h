@@ -1,8 +1,8 @@
 /* Field tables describe plain structs, so that each codec is written once for all of them.
  *
  * A member's C type picks its encoding: bool, int64_t, double, const char * (NULL is null),
- * kf_opt_int, kf_opt_float, kf_bytes, kf_hash, kf_strings, kf_ints or kf_floats. Enums, nested
- * structs, optional structs and lists of structs have macros of their own. */
+ * kf_opt_int, kf_opt_float, kf_bytes, kf_hash, kf_strings, kf_ints, kf_floats or kf_hashes. Enums,
+ * nested structs, optional structs and lists of structs have macros of their own. */
 #pragma once
 
 #include "common/hash.h"
@@ -14,6 +14,9 @@ struct kf_opt_int {
 struct kf_opt_float {
     bool has;
     double value;
+};
+struct kf_hashes {
+    KF_LIST(struct kf_hash);
 };
 #define KF_SOME_INT(number) ((struct kf_opt_int){true, (number)})
 #define KF_SOME_FLOAT(number) ((struct kf_opt_float){true, (number)})
@@ -60,9 +63,11 @@ struct kf_table {
     bool: KF_BOOL, int64_t: KF_INT, double: KF_FLOAT, const char *: KF_TEXT, \
     struct kf_opt_int: KF_OPT_INT, struct kf_opt_float: KF_OPT_FLOAT, \
     struct kf_bytes: KF_BYTES, struct kf_hash: KF_HASH, \
-    struct kf_strings: KF_TEXT, struct kf_ints: KF_INT, struct kf_floats: KF_FLOAT)
+    struct kf_strings: KF_TEXT, struct kf_ints: KF_INT, struct kf_floats: KF_FLOAT, \
+    struct kf_hashes: KF_HASH)
 #define KF_IS_LIST(value) _Generic((value), \
-    struct kf_strings: true, struct kf_ints: true, struct kf_floats: true, default: false)
+    struct kf_strings: true, struct kf_ints: true, struct kf_floats: true, \
+    struct kf_hashes: true, default: false)
 #define KF_AT(owner, member) .name = #member, .offset = offsetof(struct owner, member)
 
 /* Each goes inside braces, where `.flags = ...` may follow. */

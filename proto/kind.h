@@ -1,6 +1,7 @@
 /* A job kind, declared once in kinds/. The coordinator and the store know only this. */
 #pragma once
 
+#include "proto/files.h"
 #include "proto/record.h"
 
 enum kf_needs {
@@ -26,6 +27,10 @@ struct kf_kind {
     /* One line that tells the request from others. */
     const char *(*summarize)(struct kf_arena *arena, const void *request);
     double (*headline)(const void *result);
+    /* The folder that the request runs in; zero for none. NULL if the kind never has one. */
+    struct kf_hash (*workspace)(const void *request);
+    /* The files that a result brings back. NULL if the kind has none. */
+    const struct kf_files *(*artifacts)(const void *result);
 };
 
 extern const struct kf_kind *const kf_kinds[]; /* NULL-terminated */

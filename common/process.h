@@ -1,0 +1,26 @@
+/* Starting other programs, never through a shell. */
+#pragma once
+
+#include "common/arena.h"
+
+#include <sys/types.h>
+
+struct kf_spawn {
+    const char *path; /* NULL: argv[0], looked for on PATH */
+    char *const *argv;
+    char *const *envp;  /* NULL: ours */
+    const char *folder; /* NULL: ours */
+    /* The child's descriptors 0, 1, 2 and so on. -1, or one of the first three left out, is
+     * /dev/null. All others are closed. */
+    const int *fds;
+    size_t fd_count;
+    bool new_session;
+};
+
+/* The child starts with no signal blocked or ignored. */
+int kf_spawn(const struct kf_spawn *spawn, pid_t *ret, struct kf_error *err);
+
+/* The path of this executable, or NULL. */
+const char *kf_own_path(struct kf_arena *arena);
+/* Lifts the limit on open files as far as it goes. */
+void kf_raise_file_limit(void);

@@ -1,0 +1,43 @@
+/* Files travel as blobs, named by the hash of their content. A workspace is a blob too: the packed
+ * kf_manifest of a folder. */
+#pragma once
+
+#include "proto/fields.h"
+
+#define KF_MAX_WORKSPACE (2048 * KF_MIB)
+#define KF_MAX_BLOB (2048 * KF_MIB)
+#define KF_MAX_MANIFEST (64 * KF_MIB)
+#define KF_BLOB_CHUNK KF_MIB
+
+struct kf_file {
+    const char *path; /* relative, with no empty, . or .. part */
+    struct kf_hash blob;
+    int64_t size;
+    bool executable;
+    bool folder;      /* an empty one; it has no blob */
+    const char *link; /* where a symbolic link points, inside the folder; it has no blob */
+};
+extern const struct kf_table kf_file_table;
+struct kf_files {
+    KF_LIST(struct kf_file);
+};
+
+struct kf_manifest {
+    struct kf_files files; /* sorted by path */
+};
+extern const struct kf_table kf_manifest_table;
+
+/* blob_get asks with blob and offset, and the reply has all four. blob_put sends all four, in order
+ * from offset 0; its reply's offset says where to go on, and equals size once the blob is safe. */
+struct kf_chunk {
+    struct kf_hash blob;
+    int64_t offset, size; /* size is the whole blob's */
+    struct kf_bytes data;
+};
+extern const struct kf_table kf_chunk_table;
+
+/* blobs_missing, and its reply. */
+struct kf_blob_list {
+    struct kf_hashes blobs;
+};
+extern const struct kf_table kf_blob_list_table;

@@ -1,0 +1,41 @@
+#include "proto/offer.h"
+
+static const struct kf_field kf_stack_fields[] = {
+    {KF_FIELD(kf_stack, name), .flags = KF_REQUIRED | KF_UNKEYED},
+    {KF_FIELD(kf_stack, python)},
+    {KF_FIELD(kf_stack, variables)},
+    {KF_FIELD_LIST(kf_stack, tools, kf_pair)},
+    {KF_FIELD(kf_stack, callers)},
+};
+KF_TABLE(kf_stack);
+
+static const struct kf_field kf_slot_info_fields[] = {
+    {KF_FIELD(kf_slot_info, name), .flags = KF_REQUIRED},
+    {KF_FIELD(kf_slot_info, gpu_id)},
+    {KF_FIELD(kf_slot_info, device)},
+    {KF_FIELD(kf_slot_info, blocked)},
+    {KF_FIELD(kf_slot_info, shareable)},
+};
+static KF_TABLE(kf_slot_info);
+
+static const struct kf_field kf_offer_fields[] = {
+    {KF_FIELD(kf_offer, stack), .flags = KF_REQUIRED},
+    {KF_FIELD(kf_offer, kind), .flags = KF_REQUIRED},
+    {KF_FIELD(kf_offer, method)},
+    {KF_FIELD(kf_offer, probing)},
+    {KF_FIELD(kf_offer, problem)},
+    {KF_FIELD_STRUCT(kf_offer, env, kf_env)},
+    {KF_FIELD(kf_offer, slots)},
+    {KF_FIELD(kf_offer, basis)},
+    {KF_FIELD(kf_offer, fingerprint)},
+    {KF_FIELD(kf_offer, watch)},
+};
+static KF_TABLE(kf_offer);
+
+static const struct kf_field kf_host_state_fields[] = {
+    {KF_FIELD_LIST(kf_host_state, slots, kf_slot_info)},
+    {KF_FIELD_LIST(kf_host_state, offers, kf_offer)},
+    {KF_FIELD(kf_host_state, first_stack)},
+    {KF_FIELD(kf_host_state, problem)},
+};
+KF_TABLE(kf_host_state);

@@ -1,0 +1,55 @@
+/* Stacks, and what an agent finds that it can run with them. */
+#pragma once
+
+#include "proto/record.h"
+
+#define KF_MAX_SLOTS 256
+
+/* One software set-up on a host. */
+struct kf_stack {
+    const char *name;
+    const char *python;          /* NULL: whichever the agent finds */
+    struct kf_strings variables; /* NAME=VALUE */
+    struct kf_pairs tools;       /* paths by name, such as ncu or ck_build_dir */
+    /* A command on the agent's own machine lends it these. Its variables then replace the
+     * agent's rather than add to them, and its *_VISIBLE_DEVICES pick the GPUs. */
+    bool callers;
+};
+extern const struct kf_table kf_stack_table;
+struct kf_stacks {
+    KF_LIST(struct kf_stack);
+};
+
+struct kf_slot_info {
+    const char *name;   /* a GPU's index, or cpu0, cpu1... */
+    const char *gpu_id; /* NULL for a CPU slot */
+    const char *device;
+    const char *blocked; /* why it takes no job now, or NULL */
+    bool shareable;      /* it is blocked by a foreign process, so --share may still use it */
+};
+
+/* A stack can run a kind on these slots, in this environment. */
+struct kf_offer {
+    const char *stack;
+    const char *kind;
+    int64_t method;
+    bool probing;         /* the environment is not known yet, or has just changed */
+    const char *problem;  /* why it cannot after all, and the fix; then there is no environment */
+    struct kf_env env;    /* only the kind's parts */
+    struct kf_ints slots; /* indices */
+    /* With these a command on the same machine checks that env still holds; see agent/local.h. */
+    struct kf_hash basis, fingerprint;
+    struct kf_strings watch;
+};
+
+struct kf_host_state {
+    struct {
+        KF_LIST(struct kf_slot_info);
+    } slots;
+    struct {
+        KF_LIST(struct kf_offer);
+    } offers;
+    const char *first_stack; /* which serves a selector that names no stack and no version */
+    const char *problem;     /* of the whole host, such as a full disk, or NULL */
+};
+extern const struct kf_table kf_host_state_table;
