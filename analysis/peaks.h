@@ -10,5 +10,30 @@ struct kf_peaks;
 int kf_peaks_load(struct kf_arena *arena, const struct kf_strings *paths, struct kf_peaks **ret,
                   struct kf_error *err);
 
+/* What has a peak. */
+enum kf_unit {
+    KF_UNIT_FP64_MATRIX,
+    KF_UNIT_FP64_VECTOR,
+    KF_UNIT_FP32,
+    KF_UNIT_TF32,
+    KF_UNIT_FP16,
+    KF_UNIT_BF16,
+    KF_UNIT_FP8,
+    KF_UNIT_INT8,
+    KF_UNIT_FP4,
+    KF_UNIT_MEMORY,
+    KF_UNIT_COUNT,
+};
+/* As in kf_ceiling. */
+const char *kf_unit_name(enum kf_unit unit);
+
+struct kf_device_peaks {
+    struct kf_opt_float of[KF_UNIT_COUNT]; /* TFLOP/s or TB/s; 0: the device has no such unit */
+    struct kf_opt_float cache_mib;
+};
+
+/* By the device's exact name, and its number of SMs or CUs where both sides give one. */
+struct kf_device_peaks kf_peaks_find(const struct kf_peaks *peaks, const struct kf_env *env);
+
 /* The last-level cache of env's device, if the table gives it. */
 struct kf_opt_int kf_peaks_cache_bytes(const struct kf_peaks *peaks, const struct kf_env *env);
