@@ -1,8 +1,7 @@
 /* A bar with rate and time left, on stderr if that is a terminal. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "common/buf.h"
 
 /* Starts as {0}. */
 struct kf_progress {
@@ -20,3 +19,7 @@ void kf_progress_update(struct kf_progress *progress, struct kf_progress_counts 
                         const char *note);
 /* Call before anything else is printed. */
 void kf_progress_clear(struct kf_progress *progress);
+
+/* What an update draws, before it is cut to the terminal's width. */
+void kf_progress_describe(struct kf_buf *line, struct kf_progress_counts counts, int64_t elapsed_ms,
+                          const char *note);

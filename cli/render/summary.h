@@ -1,0 +1,30 @@
+/* What surrounds tables of text: the environments above, and counts and totals below. */
+#pragma once
+
+#include "cli/render/view.h"
+#include "common/map.h"
+
+/* One kind's records from one environment of one target. */
+struct kf_place;
+
+/* Starts as {0}. */
+struct kf_summary {
+    struct kf_arena arena;
+    struct {
+        KF_LIST(struct kf_place *);
+    } places;
+    struct kf_map by_key;
+    int64_t count, cached, unsupported, failed, cancelled;
+    bool weighted;
+    struct kf_strings footnotes;
+};
+
+/* Counts the record, and gives a short label for its environment. `kind` may be NULL. */
+const char *kf_summary_add(struct kf_summary *summary, const struct kf_kind *kind,
+                           const struct kf_subject *subject);
+void kf_summary_add_footnotes(struct kf_summary *summary, const struct kf_subject *subject);
+/* Whether the rows must say where each ran. */
+bool kf_summary_needs_labels(const struct kf_summary *summary);
+void kf_summary_write_places(struct kf_summary *summary, struct kf_output *out);
+void kf_summary_write_totals(struct kf_summary *summary, struct kf_output *out);
+void kf_summary_done(struct kf_summary *summary);
