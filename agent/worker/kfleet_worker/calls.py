@@ -16,6 +16,8 @@ from .tensors import Storages, flatten
 MAX_CALLS = 2000
 
 _INDEXING = re.compile(r"embedding|index|gather|take|scatter|put|masked_select")
+# These ask about a tensor without reading it. PyTorch 1.13's autograd.grad makes one.
+_QUERY = re.compile(r"prim::\w+|aten::(is_same_size|is_contiguous|sym_(size|stride|numel))")
 _INDEX_ARGUMENTS = ("index", "indices", "mask")
 
 
@@ -30,6 +32,7 @@ class Schema(NamedTuple):
     name: str
     overload: str
     view: bool
+    query: bool
     parameters: tuple[Parameter, ...]
 
 
@@ -48,7 +51,8 @@ def schema_of(operator: Any) -> Schema:
     )
     aliases = [each.alias_info for each in schema.returns]
     view = bool(aliases) and all(alias is not None and not alias.is_write for alias in aliases)
-    return Schema(schema.name, schema.overload_name or "default", view, parameters)
+    query = bool(_QUERY.fullmatch(schema.name))
+    return Schema(schema.name, schema.overload_name or "default", view, query, parameters)
 
 
 def _distinct(index: Any, is_mask: bool) -> int:
@@ -84,6 +88,8 @@ class CallLog(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         schema = schema_of(func)
+        if schema.query:
+            return func(*args, **kwargs)
         values = [*args]
         values += (kwargs.get(each.name, each.default) for each in schema.parameters[len(args) :])
         pairs = [pair for pair in zip(schema.parameters, values) if pair[1] is not None]

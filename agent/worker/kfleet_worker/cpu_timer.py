@@ -31,7 +31,7 @@ class _Stopwatch(TorchDispatchMode):  # type: ignore[misc]
         result = func(*args, **(kwargs or {}))
         elapsed = time.perf_counter_ns() - start
         schema = schema_of(func)
-        is_view = schema.view or schema.name == "aten::_unsafe_view"
+        is_view = schema.view or schema.query or schema.name == "aten::_unsafe_view"
         launch = Launch(start / 1e3, elapsed / 1e3, schema.name)
         (self.views if is_view else self.operators).append(launch)
         return result

@@ -111,3 +111,6 @@ class Device:
     def synchronize(self) -> None:
         if self.is_gpu:
             torch._C._cuda_synchronize()  # the public wrapper costs more than a small kernel
+
+    def is_idle(self) -> bool:
+        return not self.is_gpu or bool(torch.cuda.current_stream().query())

@@ -48,12 +48,13 @@ class _Round:
 class GpuTimer:
     name = "kernels"
 
-    def __init__(self, device: Device, sensor: Sensor | None) -> None:
+    def __init__(self, device: Device, recorder: Recorder, sensor: Sensor | None) -> None:
         self.flusher = Flusher(device)
         self._flush_us = 0.0
         self._synchronize = device.synchronize
         self._spare: Any = torch.empty(1, dtype=torch.int16, device=device.torch)
-        self._recorder = Recorder(device)
+        self._recorder = recorder
+        self._is_idle = device.is_idle
         self._neighbour = Neighbour(self._recorder)
         self._pacer = pacing.Pacer()
         self._clock = ClockWatch(sensor, lambda: self._recorder.spin_and_wait(STEP_US))
@@ -144,7 +145,7 @@ class GpuTimer:
             if rest_us:
                 self._clock.sample()
         self._clock.sample()
-        while rest_us and not torch.cuda.current_stream().query():
+        while rest_us and not self._is_idle():
             time.sleep(_POLL_S)
             self._clock.sample()
 

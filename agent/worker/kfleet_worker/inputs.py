@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any
 
 import torch
@@ -12,16 +13,20 @@ from .errors import BadInput, JobError, suggestion
 from .request import Input
 
 _DTYPES = {name: value for name, value in vars(torch).items() if isinstance(value, torch.dtype)}
+_NEWER_DTYPE = re.compile(r"float[48]_e\dm\d\w*|uint(16|32|64)")
 _RANDOM_INTEGERS = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 
 
 def resolve_dtype(name: str, device: Device) -> Any:
     if name == "fp8":
         name = "float8_e4m3fnuz" if device.arch.startswith("gfx94") else "float8_e4m3fn"
-    if name not in _DTYPES:
-        hint = "; use a newer PyTorch" if name.startswith("float8") else suggestion(name, _DTYPES)
-        raise JobError(f"unsupported dtype: PyTorch {torch.__version__} has no {name}{hint}")
-    return _DTYPES[name]
+    if name in _DTYPES:
+        return _DTYPES[name]
+    if _NEWER_DTYPE.fullmatch(name):
+        raise JobError(
+            f"unsupported dtype: PyTorch {torch.__version__} has no {name}; use a newer PyTorch"
+        )
+    raise BadInput(f"unknown dtype '{name}'{suggestion(name, _DTYPES)}")
 
 
 def _integer_range(spec: Input, dtype: Any) -> tuple[int, int]:

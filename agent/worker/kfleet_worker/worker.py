@@ -21,6 +21,7 @@ from .errors import BadInput, MeasurementError, failure_reply, first_line
 from .expression import compile_expression
 from .gpu_timer import GpuTimer
 from .hygiene import Hygiene
+from .recorder import Recorder
 from .timer import Timer
 
 
@@ -129,8 +130,11 @@ class _Worker:
         if self._ready is None:
             try:
                 self.device.make_default()
-                on_gpu = self.device.is_gpu
-                timer = GpuTimer(self.device, self.nvml) if on_gpu else CpuTimer(self.device)
+                timer: Timer = (
+                    GpuTimer(self.device, Recorder(self.device), self.nvml)
+                    if self.device.is_gpu
+                    else CpuTimer(self.device)
+                )
             except RuntimeError as error:
                 raise MeasurementError(f"cannot use the GPU: {first_line(error)}") from error
             self._ready = timer, Hygiene(self.device)
