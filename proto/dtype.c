@@ -39,19 +39,32 @@ const struct kf_dtype *kf_dtype_find(const char *name)
     return NULL;
 }
 
-int kf_dtype_parse(const char *text, const struct kf_dtype **ret, struct kf_error *err)
+static const char *without_module(const char *text)
 {
-    const char *name = strncasecmp(text, "torch.", 6) == 0 ? text + 6 : text;
+    return strncasecmp(text, "torch.", 6) == 0 ? text + 6 : text;
+}
+
+const struct kf_dtype *kf_dtype_match(const char *text)
+{
+    const char *name = without_module(text);
     for (const struct kf_dtype *dtype = dtypes; dtype < dtypes + KF_COUNT(dtypes); dtype++) {
         bool matches = strcasecmp(dtype->name, name) == 0;
         for (const char *const *alias = dtype->aliases; *alias && !matches; alias++)
             matches = strcasecmp(*alias, name) == 0;
-        if (matches) {
-            *ret = dtype;
-            return 0;
-        }
+        if (matches)
+            return dtype;
     }
-    struct kf_nearest nearest = {.word = name};
+    return NULL;
+}
+
+int kf_dtype_parse(const char *text, const struct kf_dtype **ret, struct kf_error *err)
+{
+    const struct kf_dtype *match = kf_dtype_match(text);
+    if (match) {
+        *ret = match;
+        return 0;
+    }
+    struct kf_nearest nearest = {.word = without_module(text)};
     for (const struct kf_dtype *dtype = dtypes; dtype < dtypes + KF_COUNT(dtypes); dtype++) {
         kf_nearest_offer(&nearest, dtype->name);
         if (dtype->aliases[0])

@@ -14,5 +14,7 @@ struct kf_dtype {
 
 /* By its exact name, or NULL. "fp8" is a name of its own: the device's e4m3. */
 const struct kf_dtype *kf_dtype_find(const char *name);
-/* As people write it: any alias, any case, with or without "torch.". */
+/* As people write it: any alias, any case, with or without "torch.". NULL if unknown. */
+const struct kf_dtype *kf_dtype_match(const char *text);
+/* The same, with the nearest match in the error. */
 int kf_dtype_parse(const char *text, const struct kf_dtype **ret, struct kf_error *err);

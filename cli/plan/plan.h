@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/args.h"
+#include "cli/plan/axes.h"
 #include "proto/item.h"
 #include "proto/kind.h"
 
@@ -12,10 +13,12 @@ struct kf_planner {
     const struct kf_option *options;
     bool takes_command;
     /* Checks all that does not depend on the point. Paths are relative to `folder` (NULL: the
-     * current one). `axes` names the values that each point will have. */
+     * current one), except in an option that came from a flag. `axes` names the values that each
+     * point will have; the planner marks those it reads with kf_axes_use. It may be called again,
+     * when the row that was tried as a points file's header is only a title. */
     int (*prepare)(struct kf_arena *arena, const struct kf_args *args, const char *folder,
-                   const struct kf_strings *axes, void **ret_state, struct kf_error *err);
-    /* Fills the zeroed request for one point. */
+                   struct kf_axes *axes, void **ret_state, struct kf_error *err);
+    /* Fills the zeroed request for one point, whose values are in the order of `axes`. */
     int (*build)(struct kf_arena *arena, const void *state, const struct kf_pairs *point,
                  void *request, struct kf_error *err);
 };
@@ -29,7 +32,7 @@ extern const struct kf_option kf_place_options[];
 /* --fresh, --timeout, --name and --share. */
 extern const struct kf_option kf_job_options[];
 
-/* Lives in the arena. It holds entries, not points: a million points take no memory. */
+/* Lives in the arena. It holds entries, not points: a million points of axes take no memory. */
 struct kf_plan;
 
 int kf_plan_from_args(struct kf_arena *arena, const struct kf_planner *planner,

@@ -1,0 +1,256 @@
+#include "cli/plan/entry.h"
+
+#include "common/file.h"
+#include "common/text.h"
+#include "proto/pack.h"
+
+/* A quarter of a wire message, so that an item always fits in one. */
+#define MAX_ITEM KF_MIB
+
+const struct kf_option kf_point_options[] = {
+    {"axis", "NAME=VALUES", "sweep over a,b,c or 1..256 or 0..256+8 or 1..4096x2", .repeats = true,
+     .key = "axes"},
+    {"points", "FILE.csv", .help = "sweep over its rows, by column name"},
+    {0},
+};
+
+const struct kf_option kf_place_options[] = {
+    {"on", "SELECTOR", "where: a target, a host, or stack= pytorch= runtime= arch= device=",
+     .repeats = true, .key = "targets"},
+    {0},
+};
+
+const struct kf_option kf_job_options[] = {
+    {"fresh", .help = "measure again, even if the result is cached"},
+    {"timeout", "S", .help = "seconds that each job may take"},
+    {"name", "NAME", .help = "what to call the batch"},
+    {"share", .help = "run even on a GPU that another process is using"},
+    {0},
+};
+
+struct preparation {
+    struct kf_arena *arena;
+    struct kf_entry *entry;
+    struct kf_axes listed; /* by --axis */
+};
+
+static int parse_axes(struct preparation *preparation, struct kf_error *err)
+{
+    struct kf_axes *axes = &preparation->listed;
+    KF_EACH (arg, preparation->entry->args.given) {
+        if (strcmp(arg->option->name, "axis") != 0)
+            continue;
+        if (axes->count == KF_MAX_AXES)
+            return kf_arg_fail(arg, err, "more axes than the limit of %d", KF_MAX_AXES);
+        int rc = kf_axis_parse(preparation->arena, arg, KF_PUSH(preparation->arena, axes), err);
+        if (rc < 0)
+            return rc;
+    }
+    return 0;
+}
+
+/* An unused axis only labels its results, which misleads if it seems to set an option. */
+static int check_unused(const struct kf_planner *planner, const struct kf_axis *axis,
+                        struct kf_error *err)
+{
+    enum { LONG_ENOUGH_TO_GUESS = 5 };
+    struct kf_nearest nearest = {.word = axis->name};
+    for (const struct kf_option *option = planner->options; option->name; option++)
+        kf_nearest_offer(&nearest, option->name);
+    if (!nearest.best || nearest.distance > (strlen(axis->name) >= LONG_ENOUGH_TO_GUESS))
+        return 0;
+    if (strcmp(nearest.best, axis->name) == 0)
+        return kf_arg_fail(axis->arg, err, "--%s cannot be an axis", axis->name);
+    return kf_arg_fail(axis->arg, err, "nothing uses this axis%s", kf_nearest_hint(&nearest));
+}
+
+static int prepare_with(void *context, struct kf_axes columns, struct kf_axes **ret,
+                        struct kf_error *err)
+{
+    struct preparation *preparation = context;
+    struct kf_arena *arena = preparation->arena;
+    struct kf_entry *entry = preparation->entry;
+    struct kf_axes *axes = *ret = entry->axes = kf_arena_copy(arena, &columns, sizeof columns);
+    KF_EACH (axis, preparation->listed) {
+        if (kf_axes_find(axes, axis->name) >= 0)
+            return kf_arg_fail(axis->arg, err, "%s is already an axis or a column; keep one",
+                               axis->name);
+        *KF_PUSH(arena, axes) = *axis;
+    }
+    int rc = entry->planner->prepare(arena, &entry->args, entry->folder, axes, &entry->state, err);
+    KF_EACH (axis, *axes)
+        if (rc == 0 && axis->arg && !axis->used)
+            rc = check_unused(entry->planner, axis, err);
+    return rc;
+}
+
+static int prepare(struct kf_arena *arena, struct kf_entry *entry, struct kf_error *err)
+{
+    struct preparation preparation = {arena, entry, {0}};
+    int rc = parse_axes(&preparation, err);
+    if (rc < 0)
+        return rc;
+    const struct kf_arg *points = kf_args_find(&entry->args, "points");
+    if (!points)
+        return prepare_with(&preparation, (struct kf_axes){0}, &entry->axes, err);
+    const char *path =
+        points->node ? kf_path_absolute(arena, entry->folder, points->value) : points->value;
+    return kf_points_load(arena, path, prepare_with, &preparation, &entry->points, err);
+}
+
+static int read_job_options(struct kf_arena *arena, struct kf_entry *entry, struct kf_error *err)
+{
+    const struct kf_args *args = &entry->args;
+    entry->item.kind = entry->planner->kind->name;
+    entry->item.label.name = kf_args_text(args, "name");
+    entry->item.fresh = kf_args_has(args, "fresh");
+    entry->item.share = kf_args_has(args, "share");
+    entry->selectors = kf_args_all(arena, args, "on");
+    if (!entry->selectors.count)
+        *KF_PUSH(arena, &entry->selectors) = NULL;
+    return kf_args_positive(args, "timeout", &entry->item.timeout_s, err);
+}
+
+/* The last axis varies fastest, and the rows of a points file slowest. Gives the row. */
+static size_t fill_point(struct kf_arena *arena, const struct kf_entry *entry, size_t index,
+                         struct kf_pairs *point)
+{
+    point->count = entry->axes->count;
+    point->items = kf_arena_alloc(arena, point->count * sizeof *point->items);
+    for (size_t i = point->count; i-- > 0;) {
+        const struct kf_axis *axis = &entry->axes->items[i];
+        point->items[i].name = axis->name;
+        if (axis->arg) {
+            point->items[i].value = kf_axis_value(arena, axis, index % axis->count);
+            index /= axis->count;
+        }
+    }
+    if (entry->points.file)
+        kf_points_values(&entry->points, index, point->items);
+    return index;
+}
+
+static int check_size(struct kf_item *item, struct kf_error *err)
+{
+    size_t size = item->request.size;
+    KF_EACH (pair, item->label.axes)
+        size += strlen(pair->name) + strlen(pair->value);
+    if (size <= MAX_ITEM)
+        return 0;
+    item->request = (struct kf_bytes){0};
+    item->label.axes = (struct kf_pairs){0};
+    return kf_fail(err, -E2BIG, "the request and its axes are larger than the limit of 1 MiB");
+}
+
+static struct kf_item build_item(struct kf_arena *arena, const struct kf_entry *entry, size_t index)
+{
+    const struct kf_kind *kind = entry->planner->kind;
+    struct kf_item item = entry->item;
+    size_t row = fill_point(arena, entry, index, &item.label.axes);
+    void *request = kf_arena_alloc(arena, kind->request->size);
+    struct kf_error err;
+    int rc = entry->planner->build(arena, entry->state, &item.label.axes, request, &err);
+    if (rc == 0 && (rc = kind->validate(request, &err)) == 0)
+        item.request = kf_pack(arena, kind->request, request);
+    if (check_size(&item, &err) == 0 && rc == 0)
+        return item;
+    if (entry->points.file)
+        kf_error_prefix(&err, "%s:%d", entry->points.file, entry->points.rows.items[row].line);
+    /* Messages cut long values short, perhaps inside a character. */
+    struct kf_buf text = {0};
+    kf_buf_put_printable(&text, err.text, strlen(err.text), "");
+    item.error = kf_buf_finish(&text, arena).data;
+    return item;
+}
+
+/* Fails if no point can be built. A long run of bad points is left to fail one by one, so that
+ * planning stays quick. */
+static int check_points(const struct kf_entry *entry, size_t count, struct kf_error *err)
+{
+    enum { MOST_TRIED = 20000 };
+    struct kf_arena scratch = {0};
+    size_t failed = 0;
+    for (; failed < KF_MIN(count, (size_t)MOST_TRIED); failed++, kf_arena_reset(&scratch)) {
+        const char *error = build_item(&scratch, entry, failed).error;
+        if (!error)
+            break;
+        if (!failed)
+            kf_error_set(err, "%s%s", error, count > 1 ? " (and every other point fails)" : "");
+    }
+    kf_arena_done(&scratch);
+    return failed == count ? -EINVAL : 0;
+}
+
+static int add_entry(struct kf_arena *arena, struct kf_plan *plan, struct kf_entry *entry,
+                     struct kf_error *err)
+{
+    int rc = read_job_options(arena, entry, err);
+    if (rc != 0 || (rc = prepare(arena, entry, err)) != 0)
+        return rc;
+    double points = entry->points.file ? (double)entry->points.rows.count : 1;
+    KF_EACH (axis, *entry->axes)
+        points *= axis->arg ? (double)axis->count : 1;
+    double total = (double)plan->count + points * (double)entry->selectors.count;
+    if (total > KF_MAX_BATCH_JOBS)
+        return kf_fail(
+            err, -E2BIG,
+            "%.15g jobs are more than the limit of 1,000,000 in a batch; split the sweep", total);
+    if ((rc = check_points(entry, (size_t)points, err)) < 0)
+        return rc;
+    entry->first = plan->count;
+    plan->count = (size_t)total;
+    *KF_PUSH(arena, &plan->entries) = *entry;
+    return 0;
+}
+
+int kf_plan_add(struct kf_arena *arena, struct kf_plan *plan, struct kf_entry entry,
+                struct kf_error *err)
+{
+    int rc = add_entry(arena, plan, &entry, err);
+    /* A fault in one option already names its own line. */
+    if (rc < 0 && err && entry.node &&
+        !kf_text_starts(err->text, kf_arena_printf(arena, "%s:", entry.node->file)))
+        kf_yaml_locate(entry.node, err);
+    return rc;
+}
+
+int kf_plan_from_args(struct kf_arena *arena, const struct kf_planner *planner,
+                      const struct kf_args *args, struct kf_plan **ret, struct kf_error *err)
+{
+    struct kf_plan *plan = KF_NEW(arena, struct kf_plan);
+    plan->name = kf_args_text(args, "name");
+    int rc = kf_plan_add(arena, plan, (struct kf_entry){.planner = planner, .args = *args}, err);
+    if (rc == 0)
+        *ret = plan;
+    return rc;
+}
+
+const char *kf_plan_name(const struct kf_plan *plan)
+{
+    return plan->name;
+}
+
+size_t kf_plan_count(const struct kf_plan *plan)
+{
+    return plan->count;
+}
+
+bool kf_plan_has_kind(const struct kf_plan *plan, const struct kf_kind *kind)
+{
+    KF_EACH (entry, plan->entries)
+        if (entry->planner->kind == kind)
+            return true;
+    return false;
+}
+
+struct kf_item kf_plan_item(struct kf_arena *arena, const struct kf_plan *plan, size_t index)
+{
+    const struct kf_entry *entry = plan->entries.items;
+    for (size_t count = plan->entries.count; count > 1; count -= count / 2)
+        if (entry[count / 2].first <= index)
+            entry += count / 2;
+    index -= entry->first;
+    struct kf_item item = build_item(arena, entry, index / entry->selectors.count);
+    item.on = entry->selectors.items[index % entry->selectors.count];
+    return item;
+}

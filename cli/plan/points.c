@@ -1,0 +1,158 @@
+#include "cli/plan/points.h"
+
+#include "common/text.h"
+#include "proto/item.h"
+
+#include <strings.h>
+
+enum { MAX_TITLE_ROWS = 32 };
+
+struct header {
+    struct kf_strings cells;
+    struct kf_axes *axes; /* the named columns come first */
+    size_t named;
+};
+
+/* 0 for a row that cannot be a header. */
+static size_t count_names(const struct kf_strings *row)
+{
+    size_t names = 0;
+    double number;
+    KF_EACH (cell, *row) {
+        if (kf_parse_float(*cell, &number))
+            return 0;
+        names += **cell && !(*cell)[kf_name_length(*cell)];
+    }
+    return names;
+}
+
+static int try_header(struct kf_arena *arena, const struct kf_csv *csv, kf_header_test *test,
+                      void *context, struct header *header, struct kf_error *err)
+{
+    struct kf_axes columns = {0};
+    if (header->cells.count > KF_MAX_AXES)
+        return kf_csv_fail(csv, err, "more columns than the limit of %d", KF_MAX_AXES);
+    for (size_t i = 0; i < header->cells.count; i++) {
+        const char *name = header->cells.items[i];
+        if (*name && kf_axes_find(&columns, name) >= 0)
+            return kf_csv_fail(csv, err, "two columns are called %.80s; rename one", name);
+        if (*name)
+            *KF_PUSH(arena, &columns) = (struct kf_axis){.name = name, .column = i};
+    }
+    header->named = columns.count;
+    int rc = test(context, columns, &header->axes, err);
+    for (size_t i = 0; rc == 0 && i < header->named; i++)
+        if (header->axes->items[i].used)
+            return 0;
+    const char *names = kf_strings_join(arena, &header->cells, ", ");
+    if (rc == 0)
+        return kf_csv_fail(csv, err,
+                           "none of the columns (%.200s) is used; name them in the shapes", names);
+    return kf_fail(err, rc, "%s (the columns at %s:%d are %.200s)", err->text, csv->name, csv->line,
+                   names);
+}
+
+/* If no row passes, the error is that of the row that looks most like a header. */
+static int find_header(struct kf_arena *arena, struct kf_csv *csv, kf_header_test *test,
+                       void *context, struct header *ret, struct kf_error *err)
+{
+    size_t most_names = 0;
+    kf_error_set(err, "%s has no header; start it with a row that names the columns, such as M,N,K",
+                 csv->name);
+    for (int i = 0; i < MAX_TITLE_ROWS; i++) {
+        struct header header = {0};
+        int rc = kf_csv_next(arena, csv, &header.cells, most_names ? NULL : err);
+        if (rc <= 0)
+            break;
+        struct kf_error reason;
+        size_t names = count_names(&header.cells);
+        if (names && try_header(arena, csv, test, context, &header, &reason) == 0) {
+            *ret = header;
+            return 0;
+        }
+        if (names > most_names) {
+            most_names = names;
+            kf_error_set(err, "%s", reason.text);
+        }
+    }
+    return -EINVAL;
+}
+
+/* Joined files repeat their header. */
+static bool is_header(const struct header *header, const struct kf_strings *row)
+{
+    bool same = row->count == header->cells.count;
+    for (size_t i = 0; same && i < row->count; i++)
+        same = strcasecmp(row->items[i], header->cells.items[i]) == 0;
+    return same;
+}
+
+static int read_cells(struct kf_arena *scratch, const struct kf_csv *csv,
+                      const struct header *header, const struct kf_strings *row,
+                      struct kf_buf *cells, struct kf_error *err)
+{
+    if (row->count > header->cells.count)
+        return kf_csv_fail(csv, err,
+                           "%zu cells, but the header names %zu; if a number holds '%c', remove "
+                           "it or put the number in quotes",
+                           row->count, header->cells.count, csv->separator);
+    for (size_t i = 0; i < header->named; i++) {
+        const struct kf_axis *axis = &header->axes->items[i];
+        const char *cell = axis->column < row->count ? row->items[axis->column] : "";
+        if (axis->used && !*cell)
+            return kf_csv_fail(csv, err, "%s has no value; give one, or remove the row",
+                               axis->name);
+        int rc = axis->used ? kf_csv_plain_number(scratch, csv, axis->whole, &cell, err) : 0;
+        if (rc < 0)
+            return rc;
+        kf_buf_add(cells, cell, strlen(cell) + 1);
+    }
+    return 0;
+}
+
+static int read_rows(struct kf_arena *arena, struct kf_csv *csv, const struct header *header,
+                     struct kf_points *points, struct kf_error *err)
+{
+    struct kf_arena scratch = {0};
+    struct kf_buf cells = {0};
+    struct kf_strings row;
+    int rc;
+    for (; (rc = kf_csv_next(&scratch, csv, &row, err)) > 0; kf_arena_reset(&scratch)) {
+        if (is_header(header, &row) || kf_text_starts(row.items[0], "# "))
+            continue;
+        kf_buf_clear(&cells);
+        if (points->rows.count == KF_MAX_BATCH_JOBS)
+            rc = kf_csv_fail(csv, err, "more rows than the limit of 1,000,000 jobs in a batch");
+        if (rc < 0 || (rc = read_cells(&scratch, csv, header, &row, &cells, err)) < 0)
+            break;
+        struct kf_points_row kept = {csv->line, kf_arena_copy(arena, cells.data, cells.size)};
+        *KF_PUSH(arena, &points->rows) = kept;
+    }
+    kf_buf_done(&cells);
+    kf_arena_done(&scratch);
+    return rc;
+}
+
+int kf_points_load(struct kf_arena *arena, const char *path, kf_header_test *test, void *context,
+                   struct kf_points *ret, struct kf_error *err)
+{
+    struct kf_csv csv;
+    struct header header;
+    int rc = kf_csv_load(arena, path, &csv, err);
+    if (rc != 0 || (rc = find_header(arena, &csv, test, context, &header, err)) != 0)
+        return rc;
+    struct kf_points points = {.file = csv.name, .columns = header.named};
+    if ((rc = read_rows(arena, &csv, &header, &points, err)) < 0)
+        return rc;
+    if (!points.rows.count)
+        return kf_fail(err, -EINVAL, "%s has no rows below its header", path);
+    *ret = points;
+    return 0;
+}
+
+void kf_points_values(const struct kf_points *points, size_t row, struct kf_pair *values)
+{
+    const char *cell = points->rows.items[row].cells;
+    for (size_t i = 0; i < points->columns; i++, cell += strlen(cell) + 1)
+        values[i].value = cell;
+}
