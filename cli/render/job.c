@@ -131,7 +131,7 @@ void kf_job_cells(const struct kf_subject *subject, const char *place, struct kf
     kf_sheet_set(sheet, "on", KF_COLUMN_KEY, place);
     kf_sheet_section(sheet, KF_SECTION_JOB);
     kf_sheet_set(sheet, "name", KF_COLUMN_KEY | KF_COLUMN_HOISTS | KF_COLUMN_SHRINKS,
-                 record->label.name);
+                 kf_text_or(record->label.name, ""));
     set_axes(record, sheet);
 
     char weight[32] = "";

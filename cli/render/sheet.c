@@ -121,7 +121,12 @@ void kf_sheet_set(struct kf_sheet *sheet, const char *name, unsigned flags, cons
     if (column->filled == sheet->row_count)
         return;
     leave_empty(column, sheet->row_count - 1);
-    append_cell(column, text ? escape(sheet, text) : "");
+    const char *escaped = text ? escape(sheet, text) : "";
+    append_cell(column, escaped);
+    if (text && !column->known)
+        column->known = kf_arena_strdup(&sheet->arena, escaped);
+    else if (text && !column->varies)
+        column->varies = strcmp(column->known, escaped) != 0;
 }
 
 void kf_sheet_hide(struct kf_sheet *sheet, int section)

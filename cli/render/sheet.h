@@ -27,8 +27,9 @@ void kf_sheet_free(struct kf_sheet *sheet);
 void kf_sheet_add_row(struct kf_sheet *sheet, int64_t order);
 /* Columns made after this call go into that section; sections are written lowest first. */
 void kf_sheet_section(struct kf_sheet *sheet, int section);
-/* Sets a cell of the newest row, once; NULL is empty. The first use of a name in a section makes
- * its column, even before there is a row. */
+/* Sets a cell of the newest row, once. NULL is not known: it shows as empty, but does not stop
+ * a column from being hoisted. The first use of a name in a section makes its column, even before
+ * there is a row. */
 void kf_sheet_set(struct kf_sheet *sheet, const char *name, unsigned flags, const char *text);
 /* Leaves the section's columns out. */
 void kf_sheet_hide(struct kf_sheet *sheet, int section);

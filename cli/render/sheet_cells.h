@@ -12,6 +12,8 @@ struct kf_column {
     size_t width;         /* of the widest cell */
     size_t filled;        /* rows that have their cell */
     struct kf_buf texts;  /* escaped for the format, each with its NUL */
+    const char *known;    /* the first cell that was not NULL */
+    bool varies;          /* among those that were not */
     size_t newest;        /* where the last of them starts */
     struct kf_buf starts; /* a size_t a row; empty while every row has the first text */
 };
@@ -34,14 +36,9 @@ struct kf_sheet_row {
     size_t index;
 };
 
-static inline bool kf_column_is_constant(const struct kf_column *column)
-{
-    return !column->starts.size;
-}
-
 static inline const char *kf_column_cell(const struct kf_column *column, size_t index)
 {
-    size_t start = kf_column_is_constant(column) ? 0 : ((size_t *)column->starts.data)[index];
+    size_t start = column->starts.size ? ((size_t *)column->starts.data)[index] : 0;
     return kf_buf_text(&column->texts) + start;
 }
 

@@ -11,13 +11,13 @@ static void hoist_constants(struct kf_sheet *sheet, size_t indent)
 {
     struct kf_buf line = {0};
     KF_EACH (column, sheet->columns) {
-        if (column->hidden || !(column->flags & KF_COLUMN_HOISTS) || !kf_column_is_constant(column))
+        if (column->hidden || !(column->flags & KF_COLUMN_HOISTS) || column->varies)
             continue;
         if (line.size)
             kf_buf_puts(&line, "   ");
         else
             kf_put_spaces(&line, indent);
-        kf_buf_printf(&line, "%s: %s", column->heading, kf_column_cell(column, 0));
+        kf_buf_printf(&line, "%s: %s", column->heading, column->known);
         column->hidden = true;
     }
     if (line.size)

@@ -183,7 +183,7 @@ static void set_request(const struct kf_subject *subject, struct kf_sheet *sheet
 
     /* An axis of this name shares the column, and has filled it already. */
     kf_sheet_section(sheet, KF_SECTION_AXES);
-    kf_sheet_set(sheet, "dtype", key, request ? common_dtype(request) : NULL);
+    kf_sheet_set(sheet, "dtype", key, request ? kf_text_or(common_dtype(request), "") : NULL);
 
     /* Axes mostly say all that the shapes would. */
     kf_sheet_section(sheet, KF_SECTION_DETAILS);
@@ -195,7 +195,7 @@ static void set_request(const struct kf_subject *subject, struct kf_sheet *sheet
 
 static const char *primary_kernel(const struct kf_trace_result *result)
 {
-    return result && result->kernels.count ? result->kernels.items[0].name : NULL;
+    return result->kernels.count ? result->kernels.items[0].name : "";
 }
 
 static void values(const struct kf_subject *subject, struct kf_sheet *sheet)
@@ -203,7 +203,7 @@ static void values(const struct kf_subject *subject, struct kf_sheet *sheet)
     struct kf_roofline roofline = kf_trace_roofline(subject);
     set_request(subject, sheet);
     kf_sheet_set_fields(sheet, &timing_table, subject->result);
-    kf_sheet_set(sheet, "kernel", 0, primary_kernel(subject->result));
+    kf_sheet_set(sheet, "kernel", 0, subject->result ? primary_kernel(subject->result) : NULL);
     kf_sheet_set_fields(sheet, &kf_roofline_table, &roofline);
 }
 
@@ -226,7 +226,6 @@ static void cells(struct kf_subject *subject, struct kf_sheet *sheet)
     struct kf_roofline roofline = kf_trace_roofline(subject);
     struct kf_opt_float nearest = {roofline.compute_pct.has || roofline.memory_pct.has,
                                    fmax(roofline.compute_pct.value, roofline.memory_pct.value)};
-    const char *kernel = primary_kernel(result);
     set_request(subject, sheet);
     kf_sheet_set(sheet, "time (us)", KF_COLUMN_NUMBER,
                  result ? kf_arena_printf(subject->arena, "%.2f", result->duration_us) : NULL);
@@ -235,7 +234,7 @@ static void cells(struct kf_subject *subject, struct kf_sheet *sheet)
     kf_sheet_set(sheet, "peak", KF_COLUMN_NUMBER, kf_figure_percent(nearest).text);
     kf_sheet_set(sheet, "bound", 0, roofline.bottleneck);
     kf_sheet_set(sheet, "kernel", KF_COLUMN_SHRINKS | KF_COLUMN_HOISTS,
-                 kernel ? kf_trace_short_name(subject->arena, kernel) : NULL);
+                 result ? kf_trace_short_name(subject->arena, primary_kernel(result)) : NULL);
     add_footnotes(subject, &roofline);
 }
 
