@@ -109,7 +109,7 @@ static void own_value(struct kf_arena *arena, const struct kf_field *field, void
     struct kf_bytes *bytes = value;
     if (field->type == KF_TEXT)
         *pointer = kf_arena_strdup(arena, *pointer);
-    else if (field->type == KF_BYTES && bytes->size)
+    else if (field->type == KF_BYTES && bytes->data)
         bytes->data = kf_arena_copy(arena, bytes->data, bytes->size);
     else if (field->type == KF_STRUCT)
         own_members(arena, field->table, value);

@@ -83,7 +83,8 @@ struct kf_table {
 /* Defines OWNER_table from the array OWNER_fields. */
 #define KF_TABLE(owner) \
     const struct kf_table owner##_table = \
-        {sizeof(struct owner), owner##_fields, KF_COUNT(owner##_fields)}
+        {sizeof(struct owner), owner##_fields, KF_COUNT(owner##_fields)}; \
+    _Static_assert(KF_COUNT(owner##_fields) <= 64, "the codecs keep a bit for each field")
 /* clang-format on */
 
 /* The rest is for codecs. */

@@ -65,10 +65,25 @@ void kf_json_put_field(struct kf_buf *buf, const struct kf_field *field, const v
     }
 }
 
+/* A field's name is a C identifier, so it needs none of kf_json_put_key's escaping. */
+static void put_name(struct kf_buf *buf, const char *name)
+{
+    size_t length = strlen(name);
+    char *start = kf_buf_reserve(buf, length + 4);
+    char *end = start;
+    if (buf->size && start[-1] != '{')
+        *end++ = ',';
+    *end++ = '"';
+    end = mempcpy(end, name, length);
+    *end++ = '"';
+    *end++ = ':';
+    kf_buf_advance(buf, (size_t)(end - start));
+}
+
 void kf_json_put_members(struct kf_buf *buf, const struct kf_table *table, const void *record)
 {
     for (size_t i = 0; i < table->count; i++) {
-        kf_json_put_key(buf, table->fields[i].name);
+        put_name(buf, table->fields[i].name);
         kf_json_put_field(buf, &table->fields[i], record);
     }
 }
@@ -103,12 +118,12 @@ static bool read_scalar(struct kf_arena *arena, const struct kf_field *field, co
         return json_is_number(json);
     case KF_TEXT:
         *(const char **)value = kf_arena_strdup(arena, text);
-        return text;
+        return text && strlen(text) == length;
     case KF_BYTES:
         *(struct kf_bytes *)value = (struct kf_bytes){kf_arena_copy(arena, text, length), length};
         return text;
     case KF_HASH:
-        return text && kf_hash_parse(text, value);
+        return text && strlen(text) == length && kf_hash_parse(text, value);
     case KF_ENUM:
         *(int *)value = text ? kf_enum_find(field->names, text, length) : -1;
         return *(int *)value >= 0;
@@ -170,7 +185,8 @@ int kf_json_parse(struct kf_arena *arena, const struct kf_table *table, struct k
 {
     memset(record, 0, table->size);
     json_error_t problem;
-    json_t *json = json_loadb(text.size ? text.data : "", text.size, 0, &problem);
+    json_t *json = json_loadb(text.size ? text.data : "", text.size,
+                              JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &problem);
     if (!json)
         return kf_fail(err, -EBADMSG, "not valid JSON: %s", problem.text);
     int rc = read_struct(arena, table, json, record, err);

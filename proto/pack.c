@@ -68,11 +68,24 @@ static void pack_value(struct packer *packer, const struct kf_field *field, cons
     }
 }
 
+/* A struct in which only unkeyed members are set counts as absent. */
+static bool is_keyed(const struct kf_field *field, const void *record)
+{
+    if (field->flags & KF_UNKEYED)
+        return false;
+    if (field->type != KF_STRUCT || field->list)
+        return !kf_field_is_default(field, record);
+    for (size_t i = 0; i < field->table->count; i++)
+        if (is_keyed(&field->table->fields[i], (const char *)record + field->offset))
+            return true;
+    return false;
+}
+
 static bool is_written(const struct packer *packer, const struct kf_field *field,
                        const void *record)
 {
     if (packer->for_key)
-        return !(field->flags & KF_UNKEYED) && !kf_field_is_default(field, record);
+        return is_keyed(field, record);
     /* An enum's first name means something to a reader, so it is spelled out. */
     return field->type == KF_ENUM || !kf_field_is_default(field, record);
 }

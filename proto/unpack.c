@@ -21,12 +21,11 @@ static const struct {
 };
 
 /* msgpack-c allocates whatever an array's header claims, so the claims are checked first. */
-static bool is_one_whole_value(const unsigned char *data, size_t size)
+static bool is_one_whole_value(const unsigned char *data, size_t size, size_t *containers)
 {
     size_t at = 0;
-    size_t containers = 0;
     for (uint64_t owed = 1; owed; owed--) {
-        if (at > size || owed > size - at || containers > MAX_CONTAINERS)
+        if (at > size || owed > size - at)
             return false;
         unsigned first = data[at++];
         uint64_t count = 0;
@@ -44,7 +43,7 @@ static bool is_one_whole_value(const unsigned char *data, size_t size)
             at += heads[first & 0x1f].fixed;
             counts = heads[first & 0x1f].counts;
         }
-        containers += counts != BYTES;
+        *containers += counts != BYTES;
         if (counts == BYTES)
             at += count;
         else
@@ -187,8 +186,11 @@ int kf_unpack(struct kf_arena *arena, const struct kf_table *table, struct kf_by
               enum kf_unknown_fields unknown, void *record, struct kf_error *err)
 {
     memset(record, 0, table->size);
-    if (!is_one_whole_value(packed.data, packed.size))
+    size_t containers = 0;
+    if (!is_one_whole_value(packed.data, packed.size, &containers))
         return kf_fail(err, -EBADMSG, "not one whole msgpack value");
+    if (containers > MAX_CONTAINERS)
+        return kf_fail(err, -EBADMSG, "more maps and lists than the limit of %d", MAX_CONTAINERS);
     msgpack_unpacked tree;
     msgpack_unpacked_init(&tree);
     size_t offset = 0;
