@@ -18,7 +18,8 @@ struct kf_renderer *kf_renderer_new(struct kf_output *out, const struct kf_view 
 int kf_renderer_add(struct kf_renderer *renderer, const struct kf_record *record,
                     struct kf_error *err);
 /* Writes the rest, in order of position and then of arrival, and frees the renderer. In text a lone
- * record is shown in full, and several as a table with a summary. */
+ * record is shown in full (or not at all, if it failed without a result), and several as tables
+ * with a summary. */
 void kf_renderer_finish(struct kf_renderer *renderer);
 /* Frees it without writing. Takes NULL. */
 void kf_renderer_free(struct kf_renderer *renderer);

@@ -5,24 +5,31 @@
 #include <string.h>
 
 /* What a row is about is cut later and less than what was found about it. */
-enum { GAP = 2, NARROWEST = 14, NARROWEST_KEY = 32 };
+enum { GAP = 2, HOISTED_GAP = 3, NARROWEST = 14, NARROWEST_KEY = 32 };
 
-static void hoist_constants(struct kf_sheet *sheet, size_t indent)
+static void hoist_constants(struct kf_sheet *sheet, size_t indent, size_t width)
 {
-    struct kf_buf line = {0};
+    struct kf_output *out = sheet->out;
+    size_t used = 0;
     KF_EACH (column, sheet->columns) {
         if (column->hidden || !(column->flags & KF_COLUMN_HOISTS) || column->varies)
             continue;
-        if (line.size)
-            kf_buf_puts(&line, "   ");
-        else
-            kf_put_spaces(&line, indent);
-        kf_buf_printf(&line, "%s: %s", column->heading, column->known);
+        const char *label = kf_arena_printf(&sheet->arena, "%s: ", column->heading);
+        size_t needed = kf_text_width(label, strlen(label)) +
+                        kf_text_width(column->known, strlen(column->known));
+        if (used && used + HOISTED_GAP + needed > width) {
+            kf_page_gap(out);
+            used = 0;
+        }
+        size_t gap = used ? HOISTED_GAP : indent;
+        kf_put_spaces(&out->pending, gap);
+        kf_output_put(out, KF_TONE_FAINT, label);
+        kf_output_put(out, KF_TONE_STRONG, column->known);
+        used += gap + needed;
         column->hidden = true;
     }
-    if (line.size)
-        kf_page_line(sheet->out, KF_TONE_STRONG, line.data);
-    kf_buf_done(&line);
+    if (used)
+        kf_page_gap(out);
 }
 
 /* Folds a column into each row's FNV-1a hash. */
@@ -100,7 +107,7 @@ static void shrink(struct kf_sheet *sheet, size_t used, size_t width)
 
 void kf_sheet_fit(struct kf_sheet *sheet, size_t indent, size_t width)
 {
-    hoist_constants(sheet, indent);
+    hoist_constants(sheet, indent, width);
     hide_needless_tiebreaks(sheet);
     shrink(sheet, indent, width);
 }

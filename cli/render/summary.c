@@ -9,21 +9,32 @@
 struct kf_place {
     const char *kind, *target, *label;
     const struct kf_env *env; /* NULL for jobs that failed before they had one */
-    const char *description;
-    const char *unit; /* of the total; NULL if no result has added to it */
+    struct kf_hash env_hash;
+    const char *description; /* NULL also if an earlier place has the same label */
+    const char *unit;        /* of the total; NULL if the kind has no headline figure */
     double total;
-    int64_t missing; /* records with nothing to add */
+    int64_t counted, missing; /* records in the total, and those with nothing to add to it */
 };
 
-/* A target's second environment is TARGET#2. */
-static const char *label_of(struct kf_summary *summary, const struct kf_record *record)
+/* A target's second environment is TARGET#2. Kinds that ran in the same one share its label. */
+static void give_label(struct kf_summary *summary, struct kf_place *place)
 {
     size_t earlier = 0;
-    KF_EACH (place, summary->places)
-        earlier += record->env && (*place)->env && kf_text_equal((*place)->target, record->target);
-    const char *name = kf_text_or(record->target, record->env ? "env" : "");
-    return earlier ? kf_arena_printf(&summary->arena, "%s#%zu", name, earlier + 1)
-                   : kf_arena_strdup(&summary->arena, name);
+    place->label = kf_text_or(place->target, place->env ? "env" : "");
+    if (!place->env)
+        return;
+    KF_EACH (other, summary->places) {
+        if (!(*other)->description || !kf_text_equal((*other)->target, place->target))
+            continue;
+        if (kf_hash_equal((*other)->env_hash, place->env_hash)) {
+            place->label = (*other)->label;
+            return;
+        }
+        earlier++;
+    }
+    if (earlier)
+        place->label = kf_arena_printf(&summary->arena, "%s#%zu", place->label, earlier + 1);
+    place->description = kf_env_describe(&summary->arena, place->env);
 }
 
 static struct kf_place *place_of(struct kf_summary *summary, const struct kf_subject *subject)
@@ -39,11 +50,9 @@ static struct kf_place *place_of(struct kf_summary *summary, const struct kf_sub
     place = KF_NEW(arena, struct kf_place);
     place->kind = kf_arena_strdup(arena, record->kind);
     place->target = kf_arena_strdup(arena, record->target);
-    place->label = label_of(summary, record);
-    if (record->env) {
-        place->env = kf_table_clone(arena, &kf_env_table, record->env);
-        place->description = kf_env_describe(arena, record->env);
-    }
+    place->env = record->env ? kf_table_clone(arena, &kf_env_table, record->env) : NULL;
+    place->env_hash = env;
+    give_label(summary, place);
     *KF_PUSH(arena, &summary->places) = place;
     kf_map_put_text(&summary->by_key, kf_arena_strdup(arena, key), place);
     return place;
@@ -62,10 +71,13 @@ const char *kf_summary_add(struct kf_summary *summary, const struct kf_kind *kin
     summary->weighted |= record->label.weight.has;
 
     struct kf_place *place = place_of(summary, subject);
-    if (record->status == KF_STATUS_OK && kind && kind->headline && subject->result) {
+    if (!kind || !kind->headline)
+        return place->label;
+    place->unit = kind->headline_unit;
+    if (record->status == KF_STATUS_OK && subject->result) {
         double weight = record->label.weight.has ? record->label.weight.value : 1;
         place->total += weight * kind->headline(subject->result);
-        place->unit = kind->headline_unit;
+        place->counted++;
     } else {
         place->missing++;
     }
@@ -139,7 +151,7 @@ void kf_summary_write_places(struct kf_summary *summary, struct kf_output *out)
 {
     bool any = false;
     KF_EACH (place, summary->places) {
-        if (!(*place)->env)
+        if (!(*place)->description)
             continue;
         kf_page_line(
             out, KF_TONE_PLAIN,
@@ -150,25 +162,44 @@ void kf_summary_write_places(struct kf_summary *summary, struct kf_output *out)
         kf_page_gap(out);
 }
 
-/* A job that failed before it had an environment leaves a hole in every total it might have
+/* A job that failed before it had an environment leaves a hole in every total that it might have
  * belonged to. */
+static bool leaves_hole_in(const struct kf_place *homeless, const struct kf_place *place)
+{
+    return !homeless->env && homeless != place && kf_text_equal(homeless->kind, place->kind) &&
+           (!homeless->target || kf_text_equal(homeless->target, place->target));
+}
+
 static int64_t missing_from(const struct kf_summary *summary, const struct kf_place *place)
 {
     int64_t missing = place->missing;
     KF_EACH (other, summary->places)
-        if (!(*other)->env && *other != place && kf_text_equal((*other)->kind, place->kind) &&
-            (!(*other)->target || kf_text_equal((*other)->target, place->target)))
+        if (leaves_hole_in(*other, place))
             missing += (*other)->missing;
     return missing;
+}
+
+static bool has_total(const struct kf_summary *summary, const struct kf_place *place)
+{
+    KF_EACH (other, summary->places)
+        if (leaves_hole_in(place, *other))
+            return false;
+    return summary->weighted && place->unit && *place->label;
 }
 
 static void write_total(const struct kf_summary *summary, const struct kf_place *place,
                         struct kf_output *out)
 {
-    kf_output_put(out, KF_TONE_PLAIN, "Weighted total on ");
+    bool mixed = false;
+    KF_EACH (other, summary->places)
+        mixed |= !kf_text_equal((*other)->kind, place->kind);
+    kf_buf_printf(&out->pending, "Weighted %s%stotal on ", mixed ? place->kind : "",
+                  mixed ? " " : "");
     kf_output_put(out, KF_TONE_PLAIN, place->label);
     kf_output_put(out, KF_TONE_PLAIN, ": ");
-    if (kf_text_equal(place->unit, "us")) {
+    if (!place->counted) {
+        kf_output_put(out, KF_TONE_PLAIN, "none");
+    } else if (kf_text_equal(place->unit, "us")) {
         kf_output_put(out, KF_TONE_STRONG, kf_figure_duration(place->total).text);
     } else {
         kf_output_put(out, KF_TONE_STRONG, kf_figure_rounded(place->total, 4).text);
@@ -201,7 +232,7 @@ void kf_summary_write_totals(struct kf_summary *summary, struct kf_output *out)
     put_count(out, KF_TONE_ALERT, summary->cancelled, " cancelled");
     kf_page_gap(out);
     KF_EACH (place, summary->places)
-        if (summary->weighted && (*place)->unit)
+        if (has_total(summary, *place))
             write_total(summary, *place, out);
     KF_EACH (note, summary->footnotes)
         kf_page_line(out, KF_TONE_FAINT, *note);

@@ -5,7 +5,7 @@
 #include "cli/render/trace_view.h"
 #include "common/text.h"
 
-enum { BAR_WIDTH = 20, MOST_OUTPUTS = 4, TABLE_INDENT = 2 };
+enum { BAR_WIDTH = 16, MOST_OUTPUTS = 4, TABLE_INDENT = 2 };
 
 /* The worker knows best: "fp8" has become the device's own type by then. */
 static const char *actual_dtype(const struct kf_trace_result *result,
@@ -97,11 +97,11 @@ static void put_side(struct kf_arena *arena, struct side side, const char *sourc
         return;
     }
     struct kf_buf line = {0};
-    if (side.percent.has) {
+    if (side.percent.has && side.peak.has) {
         kf_put_bar(&line, side.percent.value / 100, BAR_WIDTH);
-        kf_buf_printf(&line, " %5s of %s %s%s%s", kf_figure_percent(side.percent).text,
-                      kf_figure_optional(side.peak).text, kf_text_or(side.peak_of, ""),
-                      side.peak_of ? " " : "", peak_name(source));
+        kf_buf_printf(&line, " %5s of %s (%s%s%s)", kf_figure_percent(side.percent).text,
+                      peak_name(source), kf_figure_optional(side.peak).text,
+                      side.peak_of ? ", " : "", kf_text_or(side.peak_of, ""));
     }
     const char *rate =
         kf_arena_printf(arena, "%s %s", kf_figure_optional(side.rate).text, side.unit);

@@ -34,11 +34,9 @@ static const struct kf_field kernels_field = {
 
 struct kf_roofline kf_trace_roofline(const struct kf_subject *subject)
 {
-    static const struct kf_env unknown;
-    const struct kf_env *env = subject->record->env;
     if (!subject->result)
         return (struct kf_roofline){0};
-    return kf_roofline_of(subject->arena, subject->peaks, env ? env : &unknown, subject->request,
+    return kf_roofline_of(subject->arena, subject->peaks, subject->record->env, subject->request,
                           subject->result);
 }
 

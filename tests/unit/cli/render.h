@@ -76,7 +76,8 @@ static inline struct sample *matmul(int64_t m, double duration_us)
     for (int i = 0; i < 2; i++) {
         struct kf_aten_arg *arg = KF_PUSH(&arena, &call->args);
         arg->name = i ? "mat2" : "self";
-        *KF_PUSH(&arena, &arg->tensors) = add_operand(sample, i ? "B" : "A", ints(i ? 4096 : m, 4096));
+        *KF_PUSH(&arena, &arg->tensors) =
+            add_operand(sample, i ? "B" : "A", ints(i ? 4096 : m, 4096));
     }
     *KF_PUSH(&arena, &call->outputs) = (struct kf_tensor){
         .dtype = "bfloat16", .shape = ints(m, 4096), .strides = ints(4096, 1), .storage = 2};
