@@ -21,7 +21,8 @@ static bool count(const struct kf_aten_call *call, int64_t sequence_dim, enum ma
     if (!query || !key || !value || query->shape.count < 2)
         return false;
     /* The lengths of packed sequences are in a tensor, whose values are not recorded. */
-    const struct kf_tensor *starts = kf_aten_tensor(call, "cum_seq_q cu_seqlens_q");
+    const struct kf_tensor *starts =
+        kf_aten_tensor(call, "cum_seq_q cu_seqlens_q seqused_k seqlen_k");
     if (starts && starts->shape.count && kf_tensor_elements(starts) > 0)
         return false;
 

@@ -63,7 +63,7 @@ const struct kf_op kf_convolution_ops[] = {
      "cudnn_convolution_relu cudnn_convolution_add_relu miopen_convolution "
      "miopen_convolution_relu miopen_convolution_add_relu miopen_depthwise_convolution "
      "mkldnn_convolution _conv_depthwise2d conv_depthwise3d _slow_conv2d_forward "
-     "slow_conv3d_forward slow_conv_dilated2d slow_conv_dilated3d",
+     "slow_conv3d_forward slow_conv_dilated2d slow_conv_dilated3d _nnpack_spatial_convolution",
      .rule = forward, .kind = KF_WORK_CONVOLUTION},
     {"conv_transpose1d conv_transpose2d conv_transpose3d cudnn_convolution_transpose "
      "miopen_convolution_transpose slow_conv_transpose2d slow_conv_transpose3d",

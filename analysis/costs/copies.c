@@ -10,7 +10,7 @@ static bool reshapes(const struct kf_op *op, const struct kf_aten_call *call, st
 }
 
 const struct kf_op kf_copy_ops[] = {
-    {"clone _to_copy to contiguous lift_fresh_copy cat _cat stack _chunk_cat repeat "
+    {"clone _to_copy to contiguous lift_fresh_copy cat _cat stack _stack _chunk_cat repeat "
      "repeat_interleave flip roll rot90 tril triu diag diag_embed block_diag complex "
      "constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d "
      "replication_pad2d replication_pad3d pixel_shuffle pixel_unshuffle channel_shuffle im2col "

@@ -70,7 +70,8 @@ const struct kf_op kf_layer_ops[] = {
     {"adaptive_avg_pool2d _adaptive_avg_pool2d adaptive_avg_pool3d _adaptive_avg_pool3d "
      "adaptive_max_pool2d adaptive_max_pool3d",
      EACH(1)},
-    {"_adaptive_avg_pool2d_backward _adaptive_avg_pool3d_backward", RESULT(1), .unread = "self"},
+    {"_adaptive_avg_pool2d_backward _adaptive_avg_pool3d_backward adaptive_avg_pool3d_backward",
+     RESULT(1), .unread = "self"},
     {"max_pool2d_with_indices_backward max_pool3d_with_indices_backward "
      "adaptive_max_pool2d_backward adaptive_max_pool3d_backward",
      EACH(1), .unread = "self"},

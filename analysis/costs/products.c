@@ -52,7 +52,7 @@ static bool grouped(const struct kf_op *op, const struct kf_aten_call *call, str
     return true;
 }
 
-/* The weight is [N, K]. */
+/* The weight is [N, K]. A packed one hides N, but its scales are [groups, N, 2]. */
 static bool linear(const struct kf_op *op, const struct kf_aten_call *call, struct kf_cost *cost)
 {
     struct operands of;
@@ -81,9 +81,10 @@ const struct kf_op kf_product_ops[] = {
     {"matmul linalg_matmul", PRODUCT(matmul, "self", "other")},
     {"addmm _addmm_activation", PRODUCT(matmul, "mat1", "mat2")},
     {"baddbmm addbmm", PRODUCT(matmul, "batch1", "batch2")},
-    {"_grouped_mm _scaled_grouped_mm", PRODUCT(grouped, "self", "mat2")},
+    {"_grouped_mm _scaled_grouped_mm _scaled_grouped_mm_v2", PRODUCT(grouped, "self", "mat2")},
     {"linear mkldnn_linear", PRODUCT(linear, "input self", "weight")},
     {"_weight_int8pack_mm", PRODUCT(linear, "self", "mat2")},
+    {"_weight_int4pack_mm _weight_int4pack_mm_for_cpu", PRODUCT(linear, "self", "qScaleAndZeros")},
     {"einsum", PRODUCT(einsum, "equation", "tensors")},
     {"mv", WITH_VECTOR("self", "vec")},
     {"addmv", WITH_VECTOR("mat", "vec")},

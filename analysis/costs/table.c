@@ -5,9 +5,10 @@
 
 #include <math.h>
 
-static const struct kf_op *const families[] = {
-    kf_product_ops,   kf_convolution_ops, kf_attention_ops, kf_pointwise_ops,
-    kf_reduction_ops, kf_layer_ops,       kf_indexing_ops,  kf_copy_ops,
+const struct kf_op *const kf_op_families[] = {
+    kf_product_ops,   kf_convolution_ops, kf_attention_ops,
+    kf_pointwise_ops, kf_reduction_ops,   kf_layer_ops,
+    kf_indexing_ops,  kf_copy_ops,        NULL,
 };
 
 static void add_names(struct kf_map *ops, const struct kf_op *op)
@@ -23,8 +24,8 @@ static const struct kf_op *find_bare(const char *name, size_t length)
 {
     static struct kf_map ops;
     if (!ops.count)
-        for (size_t i = 0; i < KF_COUNT(families); i++)
-            for (const struct kf_op *op = families[i]; op->names; op++)
+        for (const struct kf_op *const *family = kf_op_families; *family; family++)
+            for (const struct kf_op *op = *family; op->names; op++)
                 add_names(&ops, op);
     return kf_map_get(&ops, name, length);
 }

@@ -21,6 +21,7 @@ struct kf_op {
 /* Each ends with a row without names. */
 extern const struct kf_op kf_product_ops[], kf_convolution_ops[], kf_attention_ops[],
     kf_pointwise_ops[], kf_reduction_ops[], kf_layer_ops[], kf_indexing_ops[], kf_copy_ops[];
+extern const struct kf_op *const kf_op_families[]; /* ends with NULL */
 
 /* Counts the elements of the result. */
 kf_rule kf_per_result;
