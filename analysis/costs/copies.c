@@ -1,4 +1,5 @@
-/* Ops without arithmetic: copies, casts, fills, and views that their schemas do not declare. */
+/* Ops without arithmetic: copies, casts, choices, fills, and views that their schemas do not
+ * declare. */
 #include "analysis/costs/table.h"
 
 static bool reshapes(const struct kf_op *op, const struct kf_aten_call *call, struct kf_cost *cost)
@@ -20,6 +21,7 @@ const struct kf_op kf_copy_ops[] = {
      "select_backward diagonal_backward masked_scatter_backward view_copy permute_copy "
      "transpose_copy t_copy expand_copy split_with_sizes_copy _local_scalar_dense item",
      .rule = NULL},
+    {"where masked_fill", .rule = NULL},
     {"copy fill zero empty_like zeros_like ones_like full_like new_empty new_empty_strided "
      "new_zeros new_ones new_full",
      .unread = "self"},

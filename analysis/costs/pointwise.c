@@ -21,9 +21,9 @@ const struct kf_op kf_pointwise_ops[] = {
      "special_erfcx special_ndtri special_log_ndtr special_entr",
      EACH(1)},
 
-    /* Comparisons, choices and bits */
+    /* Comparisons and bits */
     {"eq ne lt le gt ge isnan isinf isposinf isneginf maximum minimum fmax fmin clamp_min "
-     "clamp_max where masked_fill heaviside nan_to_num logical_and logical_or logical_xor "
+     "clamp_max heaviside nan_to_num logical_and logical_or logical_xor "
      "logical_not bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift "
      "bitwise_right_shift __and__ __or__ __xor__ __lshift__ __rshift__ __iand__ __ior__ __ixor__ "
      "__ilshift__ __irshift__",

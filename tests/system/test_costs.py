@@ -77,7 +77,7 @@ def test_attention_counts_visible_pairs(kf: Any) -> None:
         "causal": (causal, 4 * (64 * 65 // 2) * pair),
         "top_left": (job(f"{SDPA}(Q, K, V, is_causal=True)", **longer), 10 * pair),
         "gqa": (job(f"{SDPA}(Q, K, V, enable_gqa=True)", **grouped), 4 * 64 * 64 * pair),
-        "mask": (job(f"{SDPA}(Q, K, V, M)", M=[4, 10], **longer), 40 * pair),
+        "mask": (job(f"{SDPA}(Q, K, V, M)", M="4,10:bool", **longer), 40 * pair),
         "backward": (job(f"{SDPA}(Q, K, V)", backward=True, **longer), 40 * pair * 5 // 2),
     }
     found = check(kf, "flops", cases)
@@ -200,19 +200,24 @@ X * X.sum().item(); torch._foreach_add([X, Y], 1); X.index_copy_(0, I, Y)
 SINCE_2 = "F.rms_norm(X, (16,), V); X.scatter_reduce(1, I[:, None], Y[:, :1], 'amax')"
 
 
-@pytest.mark.parametrize("backward", [False, True], ids=["forward", "backward"])
-def test_common_ops_are_known(kf: Any, backward: bool) -> None:
-    text = DIFFERENTIABLE + ("" if backward else FORWARD_ONLY)
+def gaps(kf: Any, text: str, backward: bool) -> dict[str, list[str]]:
     text += SINCE_2 if kf.torch_major > 1 else ""
-    jobs = {}
+    jobs: dict[str, dict[str, Any]] = {}
     for expression in filter(None, re.split(r"; |\n", text)):
         shapes = {name: TENSORS[name] for name in re.findall(r"\b[CIKTVWXY]\b", expression)}
         # Some gradients are only views, and the factor gives them an operator to time.
         entry = job(f"({expression}) * 2" if backward else expression, backward=backward, **shapes)
         jobs[f"op{len(jobs)}"] = entry
-    gaps = {
+    return {
         jobs[name]["trace"]: roofline["notes"]
         for name, roofline in rooflines(kf, jobs).items()
         if roofline["flops"] is None or not roofline["bytes"]
     }
-    assert gaps == {}
+
+
+def test_common_ops_are_known(kf: Any) -> None:
+    assert gaps(kf, DIFFERENTIABLE + FORWARD_ONLY, backward=False) == {}
+
+
+def test_their_backward_passes_are_known(kf: Any) -> None:
+    assert gaps(kf, DIFFERENTIABLE, backward=True) == {}

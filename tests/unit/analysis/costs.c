@@ -8,8 +8,9 @@ static void flops_are(const char *calls, double expected)
 static void flops_unknown(const char *calls)
 {
     struct kf_roofline roofline = on_h100(calls);
+    const char *name = kf_arena_printf(&arena, "aten::%.*s.", (int)strcspn(calls, " "), calls);
     unit_require(!roofline.flops.has, "%s: %g FLOPs\n", calls, roofline.flops.value);
-    assert_contains(notes_of(roofline), traced(calls).calls.items->name);
+    assert_contains(notes_of(roofline), name);
 }
 
 TEST(matmul_broadcasts_and_takes_vectors)
