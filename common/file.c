@@ -160,16 +160,19 @@ int kf_make_folders(const char *path, mode_t mode, struct kf_error *err)
 
 static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *place)
 {
-    (void)info, (void)place;
+    (void)info;
     if (remove(path) == 0)
         return 0;
     /* A job may leave a folder that even its owner cannot list or change. */
     if (type == FTW_DNR && chmod(path, 0700) == 0)
         return kf_remove_tree(path);
+    /* The folder that holds the tree is not ours to open up. */
+    if (errno != EACCES || place->level == 0)
+        return -1;
     struct kf_arena arena = {0};
-    bool opened = errno == EACCES && chmod(kf_path_folder(&arena, path), 0700) == 0;
+    bool opened = chmod(kf_path_folder(&arena, path), 0700) == 0;
     kf_arena_done(&arena);
-    return opened ? remove(path) : -1;
+    return opened ? kf_remove_tree(path) : -1;
 }
 
 int kf_remove_tree(const char *path)

@@ -8,7 +8,8 @@
 #include <string.h>
 #include <yaml.h>
 
-enum { MAX_DEPTH = 32, MAX_NODES = 8 * 1000 * 1000 };
+/* The tree of MAX_NODES values fits in 1 GB. */
+enum { MAX_DEPTH = 32, MAX_NODES = 4 * 1000 * 1000 };
 
 struct reader {
     yaml_parser_t parser;
@@ -143,6 +144,11 @@ static int read_map(struct reader *reader, int depth, struct kf_yaml *node)
     return rc;
 }
 
+static int too_many(const struct reader *reader, const struct kf_yaml *node)
+{
+    return kf_yaml_fail(node, reader->err, "more values than the limit of %d", MAX_NODES);
+}
+
 static int read_alias(struct reader *reader, struct kf_yaml *node)
 {
     const char *name = (const char *)reader->event.data.alias.anchor;
@@ -153,7 +159,7 @@ static int read_alias(struct reader *reader, struct kf_yaml *node)
     *node = *known;
     node->line = line;
     reader->nodes += known->nodes;
-    return 0;
+    return reader->nodes > MAX_NODES ? too_many(reader, node) : 0;
 }
 
 static int read_node(struct reader *reader, int depth, struct kf_yaml *node)
@@ -163,7 +169,7 @@ static int read_node(struct reader *reader, int depth, struct kf_yaml *node)
     if (depth > MAX_DEPTH)
         return kf_yaml_fail(node, reader->err, "nested deeper than the limit of %d", MAX_DEPTH);
     if (reader->nodes > MAX_NODES)
-        return kf_yaml_fail(node, reader->err, "more values than the limit of %d", MAX_NODES);
+        return too_many(reader, node);
     if (event->type == YAML_ALIAS_EVENT)
         return read_alias(reader, node);
 
