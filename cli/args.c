@@ -25,6 +25,11 @@ static const struct kf_option *find_option(const struct kf_option *const *tables
     return NULL;
 }
 
+const struct kf_option *kf_options_find(const struct kf_option *const *tables, const char *name)
+{
+    return find_option(tables, name, 0);
+}
+
 static int unknown_flag(const struct kf_option *const *tables, const char *name,
                         struct kf_error *err)
 {

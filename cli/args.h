@@ -52,4 +52,6 @@ void kf_arg_locate(const struct kf_arg *arg, struct kf_error *err);
 #define kf_arg_fail(arg, err, ...)                                                                 \
     (kf_error_set(err, __VA_ARGS__), kf_arg_locate(arg, err), -EINVAL)
 
+/* By its flag's name, or NULL. */
+const struct kf_option *kf_options_find(const struct kf_option *const *tables, const char *name);
 void kf_options_describe(struct kf_buf *out, const struct kf_option *const *tables);

@@ -32,7 +32,7 @@ struct reader {
     struct kf_error *err;
 };
 
-static bool accept(struct reader *reader, const char *sign)
+static bool consume(struct reader *reader, const char *sign)
 {
     reader->at += strspn(reader->at, " \t");
     bool found = kf_text_starts(reader->at, sign);
@@ -107,15 +107,15 @@ static int read_factor(struct reader *reader)
     if (++reader->depth > MAX_DEPTH)
         return kf_fail(reader->err, -EINVAL, "nested deeper than the limit of %d", MAX_DEPTH);
     int rc;
-    if (accept(reader, "-")) {
+    if (consume(reader, "-")) {
         if ((rc = read_factor(reader)) == 0)
             emit(reader, (struct kf_formula_step){.operation = NEGATE});
-    } else if (!accept(reader, "(")) {
+    } else if (!consume(reader, "(")) {
         rc = kf_name_length(reader->at) ? read_axis(reader) : read_number(reader);
-    } else if ((rc = read_sum(reader)) == 0 && !accept(reader, ")")) {
+    } else if ((rc = read_sum(reader)) == 0 && !consume(reader, ")")) {
         rc = expected(reader, "')'");
     }
-    if (rc == 0 && accept(reader, signs[POWER]) && (rc = read_factor(reader)) == 0)
+    if (rc == 0 && consume(reader, signs[POWER]) && (rc = read_factor(reader)) == 0)
         emit(reader, (struct kf_formula_step){.operation = POWER});
     reader->depth--;
     return rc;
@@ -126,7 +126,7 @@ static int read_chain(struct reader *reader, enum operation first, enum operatio
 {
     int rc = read_operand(reader);
     for (enum operation operation = first; rc == 0 && operation <= last;) {
-        if (!accept(reader, signs[operation])) {
+        if (!consume(reader, signs[operation])) {
             operation++;
         } else if ((rc = read_operand(reader)) == 0) {
             emit(reader, (struct kf_formula_step){.operation = operation});
@@ -193,9 +193,9 @@ int kf_formulas_parse(struct kf_arena *arena, const char *text, struct kf_axes *
         *KF_PUSH(arena, &formulas) = formula;
         if (formula.steps.count == 1 && formula.steps.items[0].operation == AXIS)
             axes->items[formula.steps.items[0].axis].whole = true;
-        if (accept(&reader, ","))
+        if (consume(&reader, ","))
             more = *reader.at || inner == text; /* Python writes (4096,) */
-        else if (!(more = accept(&reader, "x") || accept(&reader, "\u00d7")) && *reader.at)
+        else if (!(more = consume(&reader, "x") || consume(&reader, "\u00d7")) && *reader.at)
             return expected(&reader, "',' or 'x' or one of + - * / // % **");
     }
     *ret = formulas;

@@ -112,7 +112,7 @@ static int put_free_name(struct writer *writer, const struct kf_token *token)
         kf_buf_puts(&writer->text, name);
         return 0;
     }
-    int axis = kf_axes_use(scope->axes, name);
+    int axis = kf_axes_use(scope->axes, kf_arena_strdup(writer->arena, name));
     if (axis < 0)
         return unknown_name(writer, name);
     put_gap(writer, axis, token[1].text);
@@ -144,12 +144,22 @@ static int put_tokens(struct writer *writer, const struct kf_tokens *tokens)
     return 0;
 }
 
-int kf_expression_check_name(struct kf_arena *arena, const char *name, struct kf_error *err)
+int kf_expression_check_name(const char *name, struct kf_error *err)
 {
-    struct kf_tokens tokens;
-    if (kf_tokenize(arena, name, &tokens, NULL) != 0 || tokens.items[0].type != KF_TOKEN_NAME ||
-        strcmp(name, "torch") == 0)
+    if (kf_word_type(name) != KF_TOKEN_NAME || strcmp(name, "torch") == 0)
         return kf_fail(err, -EINVAL, "the name '%.80s' is reserved; choose another", name);
+    return 0;
+}
+
+static int check_bindings(struct writer *writer, const struct kf_tokens *tokens)
+{
+    writer->f_is_module = !kf_strings_contain(&writer->expression.scope->tensors, "F");
+    KF_EACH (token, *tokens) {
+        if (token->binds && kf_expression_check_name(token->text, writer->err) < 0)
+            return -EINVAL;
+        if (token->binds && strcmp(token->text, "F") == 0)
+            writer->f_is_module = false;
+    }
     return 0;
 }
 
@@ -160,20 +170,18 @@ int kf_expression_parse(struct kf_arena *arena, const char *text, const struct k
         return too_long(err);
     if (!kf_utf8_valid(text, strlen(text)))
         return kf_fail(err, -EINVAL, "the expression is not UTF-8");
+    struct kf_arena scratch = {0};
     struct kf_tokens tokens;
-    int rc = kf_tokenize(arena, text, &tokens, err);
-    if (rc != 0 || (rc = kf_syntax_check(&tokens, err)) != 0)
-        return rc;
     struct writer writer = {.arena = arena, .expression.scope = scope, .err = err};
-    writer.f_is_module = !kf_strings_contain(&scope->tensors, "F");
-    KF_EACH (token, tokens) {
-        if (token->binds && (rc = kf_expression_check_name(arena, token->text, err)) < 0)
-            return rc;
-        if (token->binds && strcmp(token->text, "F") == 0)
-            writer.f_is_module = false;
-    }
-    rc = put_tokens(&writer, &tokens);
+    int rc = kf_tokenize(&scratch, text, &tokens, err);
+    if (rc == 0)
+        rc = kf_syntax_check(&tokens, err);
+    if (rc == 0)
+        rc = check_bindings(&writer, &tokens);
+    if (rc == 0)
+        rc = put_tokens(&writer, &tokens);
     writer.expression.tail = kf_buf_finish(&writer.text, arena).data;
+    kf_arena_done(&scratch);
     if (rc == 0)
         *ret = writer.expression;
     return rc;
@@ -190,8 +198,10 @@ static int spell_word(struct kf_arena *arena, const char **text, struct kf_error
         *text = "False";
     else if (strcmp(word, "None") == 0)
         *text = "None";
-    else if (kf_word_among(word, "inf nan"))
-        *text = kf_arena_printf(arena, "math.%s", word);
+    else if (strcasecmp(word, "inf") == 0)
+        *text = "math.inf";
+    else if (strcasecmp(word, "nan") == 0)
+        *text = "math.nan";
     else if (!dtype)
         *text = kf_arena_printf(arena, "'%s'", word);
     else if (strcmp(dtype->name, "fp8") != 0)
@@ -214,6 +224,9 @@ static int put_value(struct kf_arena *arena, const struct kf_scope *scope, const
         text += strspn(text, "+-");
         while (text[0] == '0' && text[1])
             text++;
+    } else if (strcasecmp(text, "-inf") == 0) {
+        text = "math.inf";
+        number = false;
     } else if (*text && !text[kf_name_length(text)]) {
         int rc = spell_word(arena, &text, err);
         if (rc < 0)
@@ -226,9 +239,11 @@ static int put_value(struct kf_arena *arena, const struct kf_scope *scope, const
         struct kf_scope bare = {.axes = &(struct kf_axes){0}};
         struct kf_expression value;
         int rc =
-            kf_expression_parse(arena, text + (number && strchr("+-", *text)), &bare, &value, err);
+            kf_expression_parse(arena, text + (number && strchr("+-", *text)), &bare, &value, NULL);
         if (rc != 0)
-            return rc;
+            return kf_fail(
+                err, rc,
+                "not a number, a word, or Python over torch, F and math; put other text in quotes");
         if (kf_text_starts(value.tail, "F.") && kf_strings_contain(&scope->tensors, "F"))
             return kf_fail(err, -EINVAL, "a tensor is called F; rename it");
         text = value.tail;

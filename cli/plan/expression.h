@@ -29,4 +29,4 @@ int kf_expression_parse(struct kf_arena *arena, const char *text, const struct k
 int kf_expression_write(struct kf_arena *arena, const struct kf_expression *expression,
                         const struct kf_pairs *point, const char **ret, struct kf_error *err);
 /* Refuses a name that an expression could not use for a tensor. */
-int kf_expression_check_name(struct kf_arena *arena, const char *name, struct kf_error *err);
+int kf_expression_check_name(const char *name, struct kf_error *err);

@@ -13,26 +13,14 @@ struct reader {
     struct kf_error *err;
 };
 
-static const char *key_of(struct kf_arena *arena, const char *name)
-{
-    char *key = kf_arena_strdup(arena, name);
-    for (char *dash = key; (dash = strchr(dash, '-'));)
-        *dash = '_';
-    return key;
-}
-
 /* By its key or its flag's name. */
-static const struct kf_option *find_option(struct kf_arena *arena,
-                                           const struct kf_option *const *tables, const char *key)
+static const struct kf_option *find_option(const struct kf_option *const *tables, const char *key)
 {
-    key = key_of(arena, key);
-    for (; *tables; tables++)
-        for (const struct kf_option *option = *tables; option->name; option++)
-            if (kf_text_equal(option->key, key) ||
-                strcmp(strchr(option->name, '-') ? key_of(arena, option->name) : option->name,
-                       key) == 0)
+    for (const struct kf_option *const *table = tables; *table; table++)
+        for (const struct kf_option *option = *table; option->name; option++)
+            if (kf_text_equal(option->key, key))
                 return option;
-    return NULL;
+    return kf_options_find(tables, key);
 }
 
 /* Whether its values are NAME=..., and so can be written as a map. */
@@ -72,6 +60,8 @@ static bool same_subject(const struct kf_arg *a, const struct kf_arg *b)
 /* Adds `over` to `args`, in place of whatever it contradicts. */
 static void overlay(struct kf_arena *arena, struct kf_args *args, const struct kf_args *over)
 {
+    if (!over->given.count)
+        return;
     struct kf_args merged = {.words = args->words, .command = args->command};
     KF_EACH (arg, args->given) {
         bool replaced = false;
@@ -120,7 +110,7 @@ static int read_options(struct reader *reader, const struct kf_option *const *ta
     KF_EACH (member, map->children) {
         if (kf_strings_contain(&keys, member->key))
             continue;
-        const struct kf_option *option = find_option(reader->arena, tables, member->key);
+        const struct kf_option *option = find_option(tables, member->key);
         if (option) {
             int rc = read_option(reader, option, member, args);
             if (rc < 0)
@@ -129,8 +119,7 @@ static int read_options(struct reader *reader, const struct kf_option *const *ta
         }
         for (; *tables; tables++)
             for (option = *tables; option->name; option++)
-                *KF_PUSH(reader->arena, &keys) =
-                    key_of(reader->arena, kf_text_or(option->key, option->name));
+                *KF_PUSH(reader->arena, &keys) = kf_text_or(option->key, option->name);
         struct kf_yaml alone = {KF_YAML_MAP, .children = {member, 1, 0}};
         return kf_negative(kf_yaml_expect_map(
             &alone, (const char *const *)kf_strings_vector(reader->arena, &keys), reader->err));
@@ -195,7 +184,7 @@ static struct kf_args inherited(struct kf_arena *arena, const struct kf_args *ar
 {
     struct kf_args kept = {0};
     KF_EACH (arg, args->given)
-        if (strcmp(arg->option->name, "name") != 0 && find_option(arena, tables, arg->option->name))
+        if (strcmp(arg->option->name, "name") != 0 && kf_options_find(tables, arg->option->name))
             *KF_PUSH(arena, &kept.given) = *arg;
     return kept;
 }

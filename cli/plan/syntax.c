@@ -30,7 +30,7 @@ static struct kf_token *take(struct parser *parser)
 
 enum spacing { TIGHT = 0, BEFORE = 1, AFTER = 2, AROUND = 3 };
 
-static bool accept(struct parser *parser, const char *words, enum spacing spacing)
+static bool consume(struct parser *parser, const char *words, enum spacing spacing)
 {
     if (!sees(parser, words))
         return false;
@@ -51,7 +51,7 @@ static bool unexpected(const struct parser *parser, const char *wanted)
     return false;
 }
 
-static bool bind(struct parser *parser, struct kf_map *names)
+static bool read_binding(struct parser *parser, struct kf_map *names)
 {
     if (parser->at->type != KF_TOKEN_NAME)
         return unexpected(parser, "a name");
@@ -73,11 +73,11 @@ static bool read_items(struct parser *parser, enum bracket bracket);
 
 static bool read_atom(struct parser *parser)
 {
-    if (accept(parser, "(", TIGHT))
+    if (consume(parser, "(", TIGHT))
         return read_items(parser, GROUP);
-    if (accept(parser, "[", TIGHT))
+    if (consume(parser, "[", TIGHT))
         return read_items(parser, LIST);
-    if (accept(parser, "{", TIGHT))
+    if (consume(parser, "{", TIGHT))
         return read_items(parser, BRACES);
     enum kf_token_type type = parser->at->type;
     if (type == KF_TOKEN_END || type == KF_TOKEN_KEYWORD || type == KF_TOKEN_OPERATOR)
@@ -90,15 +90,15 @@ static bool read_atom(struct parser *parser)
 
 static bool read_operand(struct parser *parser)
 {
-    while (accept(parser, "+ - ~", TIGHT) || accept(parser, "not", AFTER))
+    while (consume(parser, "+ - ~", TIGHT) || consume(parser, "not", AFTER))
         continue;
     bool ok = read_atom(parser);
     while (ok) {
-        if (accept(parser, "(", TIGHT))
+        if (consume(parser, "(", TIGHT))
             ok = read_items(parser, CALL);
-        else if (accept(parser, "[", TIGHT))
+        else if (consume(parser, "[", TIGHT))
             ok = read_items(parser, SUBSCRIPT);
-        else if (!accept(parser, ".", TIGHT))
+        else if (!consume(parser, ".", TIGHT))
             break;
         else if (parser->at->type == KF_TOKEN_NAME)
             take(parser);
@@ -111,9 +111,9 @@ static bool read_operand(struct parser *parser)
 static bool read_chain(struct parser *parser)
 {
     while (read_operand(parser)) {
-        if (accept(parser, "not", AROUND) && !sees(parser, "in"))
+        if (consume(parser, "not", AROUND) && !sees(parser, "in"))
             return unexpected(parser, "'in'");
-        if (!accept(parser, "+ - * / // % ** @ & | ^ << >> < > <= >= == != and or in is", AROUND))
+        if (!consume(parser, "+ - * / // % ** @ & | ^ << >> < > <= >= == != and or in is", AROUND))
             return true;
     }
     return false;
@@ -126,13 +126,13 @@ static bool read_lambda(struct parser *parser)
     bool ok = true;
     while (ok && !sees(parser, ":")) {
         parser->space = true;
-        bool marker = accept(parser, "* ** /", TIGHT) && sees(parser, ", :");
-        ok =
-            marker || (bind(parser, &names) && (!accept(parser, "=", TIGHT) || read_value(parser)));
-        if (!accept(parser, ",", TIGHT))
+        bool marker = consume(parser, "* ** /", TIGHT) && sees(parser, ", :");
+        ok = marker ||
+             (read_binding(parser, &names) && (!consume(parser, "=", TIGHT) || read_value(parser)));
+        if (!consume(parser, ",", TIGHT))
             break;
     }
-    ok = ok && (accept(parser, ":", AFTER) || unexpected(parser, "':'"));
+    ok = ok && (consume(parser, ":", AFTER) || unexpected(parser, "':'"));
     struct kf_token *body = parser->at;
     ok = ok && read_value(parser);
     hide(&names, body, parser->at);
@@ -147,11 +147,12 @@ static bool read_value(struct parser *parser)
         return false;
     }
     parser->depth++;
-    bool is_lambda = accept(parser, "lambda", TIGHT);
+    bool is_lambda = consume(parser, "lambda", TIGHT);
     bool ok = is_lambda ? read_lambda(parser) : read_chain(parser);
-    if (ok && !is_lambda && accept(parser, "if", AROUND))
+    if (ok && !is_lambda && consume(parser, "if", AROUND))
         ok = read_chain(parser) &&
-             (accept(parser, "else", AROUND) || unexpected(parser, "'else'")) && read_value(parser);
+             (consume(parser, "else", AROUND) || unexpected(parser, "'else'")) &&
+             read_value(parser);
     parser->depth--;
     return ok;
 }
@@ -159,18 +160,18 @@ static bool read_value(struct parser *parser)
 static bool read_targets(struct parser *parser, struct kf_map *names)
 {
     do {
-        accept(parser, "*", TIGHT);
-        if (!accept(parser, "( [", TIGHT)) {
-            if (!bind(parser, names))
+        consume(parser, "*", TIGHT);
+        if (!consume(parser, "( [", TIGHT)) {
+            if (!read_binding(parser, names))
                 return false;
         } else if (!read_targets(parser, names)) {
             return false;
         } else {
             parser->space = false;
-            if (!accept(parser, ") ]", TIGHT))
+            if (!consume(parser, ") ]", TIGHT))
                 return unexpected(parser, "','");
         }
-    } while (accept(parser, ",", AFTER) && !sees(parser, "in ) ]"));
+    } while (consume(parser, ",", AFTER) && !sees(parser, "in ) ]"));
     return true;
 }
 
@@ -180,16 +181,16 @@ static bool read_comprehension(struct parser *parser, struct kf_token *start)
     struct kf_map names = {0};
     struct kf_token *iterable = NULL, *after_iterable = NULL;
     bool ok = true;
-    while (ok && accept(parser, "for", AROUND)) {
+    while (ok && consume(parser, "for", AROUND)) {
         ok = read_targets(parser, &names) &&
-             (accept(parser, "in", AROUND) || unexpected(parser, "'in'"));
+             (consume(parser, "in", AROUND) || unexpected(parser, "'in'"));
         struct kf_token *from = parser->at;
         ok = ok && read_chain(parser);
         if (!iterable) {
             iterable = from;
             after_iterable = parser->at;
         }
-        while (ok && accept(parser, "if", AROUND))
+        while (ok && consume(parser, "if", AROUND))
             ok = read_chain(parser);
     }
     if (iterable) {
@@ -208,15 +209,15 @@ static bool read_item(struct parser *parser, enum bracket bracket)
         take(parser);
         take(parser);
     } else if (kf_word_among(second, ":=")) {
-        bind(parser, &parser->assigned);
-        accept(parser, ":=", AROUND);
+        read_binding(parser, &parser->assigned);
+        consume(parser, ":=", AROUND);
     } else {
-        accept(parser, "* **", TIGHT);
+        consume(parser, "* **", TIGHT);
     }
     bool ok = (bracket == SUBSCRIPT && sees(parser, ":")) || read_value(parser);
-    while (ok && bracket == SUBSCRIPT && accept(parser, ":", TIGHT))
+    while (ok && bracket == SUBSCRIPT && consume(parser, ":", TIGHT))
         ok = sees(parser, ": , ]") || read_value(parser);
-    if (ok && bracket == BRACES && accept(parser, ":", AFTER))
+    if (ok && bracket == BRACES && consume(parser, ":", AFTER))
         ok = read_value(parser);
     return ok && read_comprehension(parser, start);
 }
@@ -234,7 +235,7 @@ static bool read_items(struct parser *parser, enum bracket bracket)
             return false;
         if (at_close(parser))
             break;
-        if (!accept(parser, ",", AFTER))
+        if (!consume(parser, ",", AFTER))
             return unexpected(parser, "an operator or ','");
         bool makes_tuple = count == 1 && (bracket == GROUP || bracket == SUBSCRIPT);
         parser->at[-1].omitted = at_close(parser) && !makes_tuple;

@@ -33,6 +33,17 @@ bool kf_word_among(const char *word, const char *words)
     return false;
 }
 
+enum kf_token_type kf_word_type(const char *word)
+{
+    if (kf_word_among(word, "True False None"))
+        return KF_TOKEN_CONSTANT;
+    if (kf_word_among(word, "and as assert async await break class continue def del elif else "
+                            "except finally for from global if import in is lambda nonlocal not "
+                            "or pass raise return try while with yield"))
+        return KF_TOKEN_KEYWORD;
+    return KF_TOKEN_NAME;
+}
+
 static char *take(struct scanner *scanner, const char *end)
 {
     char *text = kf_arena_copy(scanner->arena, scanner->at, (size_t)(end - scanner->at));
@@ -86,14 +97,7 @@ static int scan_word(struct scanner *scanner, struct kf_token *token)
         return scan_string(scanner, end, token);
     }
     token->text = take(scanner, end);
-    token->type = KF_TOKEN_NAME;
-    if (kf_word_among(token->text, "True False None"))
-        token->type = KF_TOKEN_CONSTANT;
-    else if (kf_word_among(token->text, "and as assert async await break class continue def del "
-                                        "elif else except finally for from global if import in is "
-                                        "lambda nonlocal not or pass raise return try while with "
-                                        "yield"))
-        token->type = KF_TOKEN_KEYWORD;
+    token->type = kf_word_type(token->text);
     return 0;
 }
 

@@ -31,6 +31,8 @@ struct kf_tokens {
 int kf_tokenize(struct kf_arena *arena, const char *text, struct kf_tokens *ret,
                 struct kf_error *err);
 
+/* What a word of letters, digits and _ is: a name, a keyword or a constant. */
+enum kf_token_type kf_word_type(const char *word);
 /* Whether `word` is one of the space-separated `words`. */
 bool kf_word_among(const char *word, const char *words);
 

@@ -17,7 +17,7 @@ static const struct kf_option options[] = {
     {"set", "NAME=VALUE", "tf32, cudnn_benchmark or compile =on|off; sdpa=BACKEND",
      .repeats = true},
     {"l2", "cold|warm", .help = "the L2 cache before each call (default: cold)"},
-    {"warmup", "N", .help = "untimed calls before the first timed one"},
+    {"warmup", "N", .help = "more untimed calls before the timed ones"},
     {"runs", "N", .help = "timed calls (default: until the median is steady)"},
     {"flops", "EXPR", .help = "your own count for the roofline, such as 2*M*N*K"},
     {0},
@@ -76,7 +76,7 @@ static int claim_name(struct kf_arena *arena, const struct kf_arg *arg, const ch
     if (kf_strings_contain(names, name))
         return kf_arg_fail(arg, err, "%s is defined twice; keep one", name);
     *KF_PUSH(arena, names) = name;
-    int rc = kf_expression_check_name(arena, name, err);
+    int rc = kf_expression_check_name(name, err);
     if (rc < 0)
         kf_arg_locate(arg, err);
     return rc;
@@ -166,8 +166,9 @@ static int parse_lets(struct kf_arena *arena, struct state *state, struct kf_err
 static int parse_count(const struct kf_args *args, const char *name, int64_t least,
                        struct kf_opt_int *ret, struct kf_error *err)
 {
-    ret->has = kf_args_has(args, name);
-    return kf_args_int(args, name, least, MAX_REPEATS, &ret->value, err);
+    int rc = kf_args_int(args, name, least, MAX_REPEATS, &ret->value, err);
+    ret->has = ret->value > 0; /* --warmup 0 is the default */
+    return rc;
 }
 
 static int prepare(struct kf_arena *arena, const struct kf_args *args, const char *folder,
