@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any, Callable
 
 import pytest
@@ -31,10 +32,12 @@ class Gpu:
         self.mhz = FULL_MHZ
         self.neighbour = False
         self.recording = True
+        self.wall_s = 0.0
         self._now, self._read = 0.0, 0
 
     def launch(self, name: str, duration_us: float) -> None:
         self.history.append(Launch(self._now, duration_us, name))
+        self.wall_s += duration_us / 1e6
         self._now += duration_us + (2000 if self.neighbour and len(self.history) % 8 == 0 else 1)
 
     def spin(self, cycles: int) -> None:
@@ -42,11 +45,15 @@ class Gpu:
         if cycles > 1000 * FULL_MHZ:
             self.mhz = FULL_MHZ
 
+    def sleep(self, seconds: float) -> None:
+        self.wall_s += seconds
+
     def start(self) -> None:
-        self._read = len(self.history)
+        """Always recording."""
 
     def stop(self) -> list[Launch]:
-        return self.history[self._read :] if self.recording else []
+        new, self._read = self.history[self._read :], len(self.history)
+        return new if self.recording else []
 
     def clock_mhz(self) -> int:
         return self.mhz
@@ -81,6 +88,10 @@ def gpu(monkeypatch: pytest.MonkeyPatch) -> Gpu:
     monkeypatch.setattr(
         "kfleet_worker.timer.Flusher.flush", lambda _: simulated.launch("flush", 40)
     )
+    now = {"monotonic": lambda: simulated.wall_s, "perf_counter": lambda: simulated.wall_s}
+    for module in ("gpu_timer", "neighbour", "pacing"):
+        clock = SimpleNamespace(sleep=simulated.sleep, **now)
+        monkeypatch.setattr(f"kfleet_worker.{module}.time", clock)
     return simulated
 
 
@@ -114,6 +125,26 @@ def test_heavy_calls_rest_in_between(gpu: Gpu) -> None:
     measure(gpu, lambda: gpu.launch("gemm", 1000))
     starts = [launch.start_us for launch in gpu.history if launch.name == "gemm"][-10:]
     assert min(b - a for a, b in zip(starts, starts[1:])) > 1000 + pacing.rest_us(1000) * 0.99
+
+
+@pytest.mark.parametrize("call_us", [5, 140, 160, 5000])
+def test_gpu_works_a_third_of_a_sweep(gpu: Gpu, call_us: float) -> None:
+    timer = timer_of(gpu)
+    work: Any = Work(gpu, lambda: gpu.launch("gemm", call_us))
+    start = gpu.wall_s
+    for _ in range(100):
+        timer.measure(work, Options())
+    busy_us = sum(launch.duration_us for launch in gpu.history if launch.name != "spin")
+    assert 0.3 < busy_us / 1e6 / (gpu.wall_s - start) < 0.37
+
+
+@pytest.mark.parametrize("spin_us", [9, 999])
+def test_call_may_launch_the_markers_kernel(
+    gpu: Gpu, spin_us: int, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr(torch.Tensor, "bitwise_not_", lambda _: gpu.launch("spare", 1))
+    timing = measure(gpu, lambda: gpu.spin(spin_us * FULL_MHZ))
+    assert timing.times == [spin_us + 1] * 10 and len(timing.launches) == 1
 
 
 def test_noisy_op_gets_the_most_runs(gpu: Gpu) -> None:

@@ -1,10 +1,11 @@
 """Times a call on a GPU from the device's own records.
 
-A round is one window of records:   lead | prepare, flush, marker, CALL, marker and rest | ...
+A round is one window of records:   marker | prepare, flush, marker, CALL, marker and rest | ...
 """
 
 from __future__ import annotations
 
+import contextlib
 import time
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,18 +15,15 @@ import torch
 from . import pacing, stats
 from .clock import STEP_US, ClockWatch, Sensor
 from .device import Device
-from .errors import MeasurementError
 from .neighbour import Neighbour
 from .recorder import Recorder
-from .records import Launch, split_calls, total_us
+from .records import Launch, MarkerMismatch, split_calls, total_us
 from .request import Options
 from .timer import Flusher, Work
 
 _ATTEMPTS = 3
 _BUDGET_S = 2.0  # past this, the least number of runs is enough
 _CAREFUL_REST_RATIO = 8.0
-_LEAD_US = 100.0
-_MIN_REST_US = 0.0
 _POLL_S = 0.0005
 _WAKE_STEPS = 10
 
@@ -64,7 +62,22 @@ class GpuTimer:
     def measure(self, work: Work, options: Options) -> stats.Timing:
         if self.flusher.resize(options.flush_bytes):
             self._flush_us = self._recorder.last_launch(self.flusher.flush).duration_us
-        plan = self._pilot(work, _Plan(cold=options.flush_bytes > 0))
+        plan = _Plan(cold=options.flush_bytes > 0)
+        # The wall clock bounds a call's work, and costs far less than a round of records.
+        bound_us = self._wall_us(work)
+        if not pacing.rest_between_calls_us(bound_us):
+            with contextlib.suppress(MarkerMismatch):
+                return self._measure(work, replace(plan, serial=False, busy_us=bound_us), options)
+        return self._measure(work, self._pilot(work, plan), options)
+
+    def _wall_us(self, work: Work) -> float:
+        start = time.perf_counter()
+        work.prepare()
+        work.call()
+        self._synchronize()
+        return (time.perf_counter() - start) * 1e6
+
+    def _measure(self, work: Work, plan: _Plan, options: Options) -> stats.Timing:
         for done in range(0, options.warmup, stats.MAX_RUNS):
             self._round(work, plan, min(stats.MAX_RUNS, options.warmup - done))
         careful = False
@@ -86,7 +99,7 @@ class GpuTimer:
         """One call that is not counted, to learn how the rest must be run."""
         try:
             pilot = self._round(work, plan, 1)
-        except MeasurementError:
+        except MarkerMismatch:
             spare = self._recorder.last_launch(self._spare.bitwise_not_)
             plan = replace(plan, spare_marker=spare.name)
             pilot = self._round(work, plan, 1)
@@ -103,7 +116,7 @@ class GpuTimer:
         deadline = time.monotonic() + _BUDGET_S
         while count := stats.runs_wanted(times, runs, time.monotonic() > deadline):
             if careful:
-                self._pacer.owe(pacing.rest_us(plan.busy_us, _CAREFUL_REST_RATIO))
+                time.sleep(pacing.rest_us(plan.busy_us, _CAREFUL_REST_RATIO) / 1e6)
             self._pacer.wait()
             rested = rested and (not settle or self._clock.settle())
             new = self._round(work, plan, 1 if careful else count)
@@ -116,6 +129,7 @@ class GpuTimer:
 
     def _round(self, work: Work, plan: _Plan, count: int) -> _Round:
         self._pacer.wait()
+        started = time.monotonic()
         launches = self._recorder.record(lambda: self._enqueue(work, plan, count))
         spin = self._recorder.spin_name
         marker = plan.spare_marker or spin
@@ -125,23 +139,22 @@ class GpuTimer:
         # Reading memory stays far below any power cap, so the flush needs no rest.
         busy_us = total_us(launch for launch in window if launch.name != spin)
         busy_us = max(busy_us - plan.cold * count * self._flush_us, 0.0)
-        rested_us = count * pacing.rest_between_calls_us(plan.busy_us)
-        self._pacer.owe(pacing.rest_us(busy_us + total_us(earlier)) - rested_us)
+        self._pacer.charge(started, busy_us, total_us(earlier))
         return _Round(calls, busy_us / count, len({launch.stream for launch in window}) > 1)
 
     def _enqueue(self, work: Work, plan: _Plan, count: int) -> None:
         rest_us = pacing.rest_between_calls_us(plan.busy_us)
-        self._mark(plan, 0.0 if plan.serial else _LEAD_US)
+        self._mark(plan)
         for _ in range(count):
             work.prepare()
             self._fence(plan)
             if plan.cold:
                 self.flusher.flush()
-            self._mark(plan, 0.0)
+            self._mark(plan)
             self._fence(plan)
             work.call()
             self._fence(plan)
-            self._mark(plan, max(rest_us, _MIN_REST_US))
+            self._mark(plan, rest_us)
             if rest_us:
                 self._clock.sample()
         self._clock.sample()
@@ -149,10 +162,11 @@ class GpuTimer:
             time.sleep(_POLL_S)
             self._clock.sample()
 
-    def _mark(self, plan: _Plan, rest_us: float) -> None:
+    def _mark(self, plan: _Plan, rest_us: float = 0.0) -> None:
         if plan.spare_marker:
             self._spare.bitwise_not_()
-        self._recorder.spin(rest_us)
+        if rest_us or not plan.spare_marker:
+            self._recorder.spin(rest_us)
 
     def _fence(self, plan: _Plan) -> None:
         if plan.serial:

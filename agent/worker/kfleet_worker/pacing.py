@@ -6,7 +6,8 @@ import time
 
 REST_RATIO = 2.0
 _MAX_REST_US = 250_000  # longer than any power controller remembers
-_BURST_US = 100  # shorter calls rest together, after their round
+_BURST_US = 150  # shorter calls rest together, after their round
+_CREDIT_S = 0.0005  # a shorter rest is put off: sleeping would overshoot it
 
 
 def rest_us(busy_us: float, ratio: float = REST_RATIO) -> float:
@@ -23,10 +24,12 @@ class Pacer:
     def __init__(self) -> None:
         self._rested_at = 0.0
 
-    def owe(self, microseconds: float) -> None:
-        self._rested_at = max(self._rested_at, time.monotonic() + microseconds / 1e6)
+    def charge(self, started: float, busy_us: float, earlier_us: float) -> None:
+        """For `busy_us` of work since `started`, and `earlier_us` before. Any idle time is rest."""
+        owed_us = busy_us + rest_us(busy_us + earlier_us)
+        self._rested_at = max(self._rested_at, started) + owed_us / 1e6
 
     def wait(self) -> None:
         remaining = self._rested_at - time.monotonic()
-        if remaining > 0:
+        if remaining > _CREDIT_S:
             time.sleep(remaining)

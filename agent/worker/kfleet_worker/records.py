@@ -10,6 +10,10 @@ from .errors import MeasurementError
 _DEVICE_CATEGORIES = ("kernel", "gpu_memcpy", "gpu_memset", "memcpy", "memset")
 
 
+class MarkerMismatch(MeasurementError):
+    """Records were lost, or the call itself launches the marker's kernel."""
+
+
 class Launch(NamedTuple):
     """A kernel, copy or fill. Only a kernel has the last four fields."""
 
@@ -70,7 +74,7 @@ def split_calls(launches: Iterable[Launch], marker: str, count: int) -> list[lis
     ordered = without_waiting(launches)
     marks = [index for index, launch in enumerate(ordered) if launch.name == marker]
     if len(marks) != 2 * count + 1:
-        raise MeasurementError(
+        raise MarkerMismatch(
             f"the GPU's activity records are incomplete ({len(marks)} of {2 * count + 1} markers);"
             " is another profiler attached?"
         )

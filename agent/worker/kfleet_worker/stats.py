@@ -44,7 +44,8 @@ def runs_wanted(times: Sequence[float], fixed: int | None, out_of_time: bool) ->
         return MIN_RUNS - len(times)
     if out_of_time or is_steady(times):
         return 0
-    return min(MIN_RUNS, MAX_RUNS - len(times))
+    # Doubling looks less often, so a noisy op seldom stops on a lucky streak.
+    return min(len(times), MAX_RUNS - len(times))
 
 
 @dataclass
