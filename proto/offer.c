@@ -39,3 +39,16 @@ static const struct kf_field kf_host_state_fields[] = {
     {KF_FIELD(kf_host_state, problem)},
 };
 KF_TABLE(kf_host_state);
+
+int kf_host_state_prepare(struct kf_host_state *state, struct kf_error *err)
+{
+    if (state->slots.count > KF_MAX_SLOTS)
+        return kf_fail(err, -E2BIG, "more slots than the limit of %d", KF_MAX_SLOTS);
+    KF_EACH (offer, state->offers) {
+        KF_EACH (slot, offer->slots)
+            if (*slot < 0 || (size_t)*slot >= state->slots.count)
+                return kf_fail(err, -EINVAL, "an offer names a slot that is not there");
+        offer->env_hash = kf_env_hash(&offer->env);
+    }
+    return 0;
+}

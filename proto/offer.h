@@ -40,6 +40,7 @@ struct kf_offer {
     /* With these a command on the same machine checks that env still holds; see agent/local.h. */
     struct kf_hash basis, fingerprint;
     struct kf_strings watch;
+    struct kf_hash env_hash; /* not on the wire: see kf_host_state_prepare */
 };
 
 struct kf_host_state {
@@ -53,3 +54,5 @@ struct kf_host_state {
     const char *problem;     /* of the whole host, such as a full disk, or NULL */
 };
 extern const struct kf_table kf_host_state_table;
+/* Checks a state that came from elsewhere, and fills in each env_hash. */
+int kf_host_state_prepare(struct kf_host_state *state, struct kf_error *err);

@@ -36,5 +36,6 @@ static const struct kf_field kf_record_fields[] = {
     {KF_FIELD_OPTIONAL(kf_record, env, kf_env)},
     {KF_FIELD(kf_record, request)},
     {KF_FIELD(kf_record, result)},
+    {KF_FIELD(kf_record, method)},
 };
 KF_TABLE(kf_record);

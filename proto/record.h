@@ -52,6 +52,7 @@ struct kf_record {
     struct kf_strings flags;
     const struct kf_env *env;        /* NULL if the job never had one */
     struct kf_bytes request, result; /* msgpack, by the kind's tables; result may be empty */
+    int64_t method;                  /* of the kind, when the result was made */
 };
 extern const struct kf_table kf_record_table;
 struct kf_records {

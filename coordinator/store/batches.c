@@ -1,0 +1,103 @@
+#include "coordinator/store/batches.h"
+
+#include "common/text.h"
+#include "coordinator/store/db.h"
+
+#define BATCH_COLUMNS                                                                              \
+    "uid, name, owner, submitted_at, items, received, jobs, done, cached, failed, cancelled, "     \
+    "stopped, id"
+#define UNFINISHED "(received < items OR done < jobs)"
+
+static struct kf_batch_info read_batch(struct kf_arena *arena, sqlite3_stmt *row)
+{
+    return (struct kf_batch_info){
+        .batch = kf_text_or(kf_db_text(arena, row, 0), ""),
+        .name = kf_db_text(arena, row, 1),
+        .owner = kf_text_or(kf_db_text(arena, row, 2), ""),
+        .submitted_at = sqlite3_column_int64(row, 3),
+        .items = sqlite3_column_int64(row, 4),
+        .received = sqlite3_column_int64(row, 5),
+        .jobs = sqlite3_column_int64(row, 6),
+        .done = sqlite3_column_int64(row, 7),
+        .cached = sqlite3_column_int64(row, 8),
+        .failed = sqlite3_column_int64(row, 9),
+        .cancelled = sqlite3_column_int64(row, 10),
+        .stopped = sqlite3_column_int(row, 11),
+    };
+}
+
+int kf_store_find_batch(struct kf_store *store, struct kf_arena *arena, const char *name,
+                        int64_t *ret_row, struct kf_batch_info *ret, struct kf_error *err)
+{
+    sqlite3_stmt *row = kf_db_query(store,
+                                    "SELECT " BATCH_COLUMNS " FROM batches"
+                                    " WHERE uid >= ?1 AND uid < ?1 || '~' ORDER BY uid",
+                                    VALUES(TEXT(name)));
+    if (!*name || !kf_db_row(store, row)) {
+        int rc = kf_store_check(store, err);
+        return rc < 0
+                   ? rc
+                   : kf_fail(err, -ENOENT, "there is no batch '%.80s'; see `kfleet batches`", name);
+    }
+    *ret = read_batch(arena, row);
+    *ret_row = sqlite3_column_int64(row, 12);
+    if (strcmp(ret->batch, name) != 0 && kf_db_row(store, row))
+        return kf_fail(err, -ENOENT, "several batches start with '%.80s'; give more of it", name);
+    return 0;
+}
+
+int64_t kf_store_save_batch(struct kf_store *store, int64_t row, const struct kf_batch_info *info)
+{
+    if (!row)
+        row = kf_db_insert(store,
+                           "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, 0, 0, 0, 0, 0, 0, 0, 0)",
+                           VALUES(TEXT(info->batch), TEXT(info->name), TEXT(info->owner),
+                                  INT(info->submitted_at)));
+    kf_db_run(store,
+              "UPDATE batches SET items = ?, received = ?, jobs = ?, done = ?, cached = ?,"
+              " failed = ?, cancelled = ?, stopped = ? WHERE id = ?",
+              VALUES(INT(info->items), INT(info->received), INT(info->jobs), INT(info->done),
+                     INT(info->cached), INT(info->failed), INT(info->cancelled), INT(info->stopped),
+                     INT(row)));
+    return row;
+}
+
+struct kf_batch_list kf_store_batches(struct kf_store *store, struct kf_arena *arena, int64_t limit)
+{
+    struct kf_batch_list list = {0};
+    sqlite3_stmt *row = kf_db_query(store,
+                                    "SELECT * FROM (SELECT " BATCH_COLUMNS " FROM batches"
+                                    " WHERE items ORDER BY id DESC LIMIT ?) ORDER BY id",
+                                    VALUES(INT(limit)));
+    while (kf_db_row(store, row))
+        *KF_PUSH(arena, &list.batches) = read_batch(arena, row);
+    return list;
+}
+
+struct kf_strings kf_store_unfinished_batches(struct kf_store *store, struct kf_arena *arena)
+{
+    struct kf_strings ids = {0};
+    sqlite3_stmt *row =
+        kf_db_query(store, "SELECT uid FROM batches WHERE " UNFINISHED " ORDER BY id", NULL);
+    while (kf_db_row(store, row))
+        *KF_PUSH(arena, &ids) = kf_text_or(kf_db_text(arena, row, 0), "");
+    return ids;
+}
+
+void kf_store_pin_workspace(struct kf_store *store, int64_t batch, struct kf_hash manifest)
+{
+    kf_db_run(store, "INSERT OR IGNORE INTO workspaces VALUES (?, ?)",
+              VALUES(INT(batch), HASH(manifest)));
+}
+
+struct kf_hashes kf_store_pinned_workspaces(struct kf_store *store, struct kf_arena *arena)
+{
+    struct kf_hashes manifests = {0};
+    sqlite3_stmt *row = kf_db_query(store,
+                                    "SELECT DISTINCT manifest FROM workspaces"
+                                    " JOIN batches ON id = batch WHERE " UNFINISHED,
+                                    NULL);
+    while (kf_db_row(store, row))
+        *KF_PUSH(arena, &manifests) = kf_db_hash(row, 0);
+    return manifests;
+}

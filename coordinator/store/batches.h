@@ -1,0 +1,76 @@
+/* Batches and their jobs. A job is final once it has a seq: its place among its batch's records. */
+#pragma once
+
+#include "coordinator/store/store.h"
+#include "proto/batch.h"
+
+/* Keeps a reply well inside a message, and the work for it short. */
+#define KF_PAGE_BYTES (512 * KF_KIB)
+#define KF_PAGE_ROWS 1000
+
+/* By its id, or a start of it that only one has. -ENOENT otherwise. */
+int kf_store_find_batch(struct kf_store *store, struct kf_arena *arena, const char *name,
+                        int64_t *ret_row, struct kf_batch_info *ret, struct kf_error *err);
+/* With row 0, adds it. Gives the row. */
+int64_t kf_store_save_batch(struct kf_store *store, int64_t row, const struct kf_batch_info *info);
+/* Oldest first. */
+struct kf_batch_list kf_store_batches(struct kf_store *store, struct kf_arena *arena,
+                                      int64_t limit);
+struct kf_strings kf_store_unfinished_batches(struct kf_store *store, struct kf_arena *arena);
+
+void kf_store_pin_workspace(struct kf_store *store, int64_t batch, struct kf_hash manifest);
+/* Those of unfinished batches. */
+struct kf_hashes kf_store_pinned_workspaces(struct kf_store *store, struct kf_arena *arena);
+
+/* A job's latest attempt. */
+struct kf_attempt_row {
+    int64_t attempts;     /* that have started */
+    struct kf_hash token; /* zero: none */
+    const char *host, *slot;
+    bool started;
+};
+
+struct kf_ending {
+    int64_t seq;
+    enum kf_status status;
+    int64_t result; /* 0: none, and `error` says why */
+    bool from_cache;
+    const char *error, *flags;
+};
+
+struct kf_job_row {
+    int64_t id, batch, position;
+    struct kf_item item;
+    struct kf_hash key;
+    int64_t env; /* 0: not known yet */
+    bool cacheable;
+    bool has_siblings; /* its item became several jobs */
+    struct kf_attempt_row attempt;
+};
+
+/* `ending` is NULL unless the job is final from the start. Gives its id. */
+int64_t kf_store_add_job(struct kf_store *store, const struct kf_job_row *job,
+                         const struct kf_ending *ending);
+bool kf_store_job(struct kf_store *store, struct kf_arena *arena, int64_t id,
+                  struct kf_job_row *ret);
+void kf_store_save_attempt(struct kf_store *store, int64_t id,
+                           const struct kf_attempt_row *attempt);
+/* Gives it job->env and job->has_siblings, and drops its attempt. */
+void kf_store_move_job(struct kf_store *store, const struct kf_job_row *job);
+bool kf_store_has_sibling(struct kf_store *store, const struct kf_job_row *job, int64_t env);
+/* False if it had ended already. */
+bool kf_store_end_job(struct kf_store *store, int64_t id, const struct kf_ending *ending);
+
+typedef void kf_job_visitor(void *context, const struct kf_job_row *job);
+/* In order of id, without their requests and labels. */
+void kf_store_each_open_job(struct kf_store *store, int64_t batch, kf_job_visitor *visit,
+                            void *context);
+
+/* The records after `after`, by seq. */
+struct kf_page kf_store_records(struct kf_store *store, struct kf_arena *arena, int64_t batch,
+                                const struct kf_batch_info *info, int64_t after);
+/* The items of the jobs that failed or were cancelled. */
+struct kf_item_page kf_store_failures(struct kf_store *store, struct kf_arena *arena, int64_t batch,
+                                      int64_t after);
+int kf_store_output(struct kf_store *store, struct kf_arena *arena, int64_t job,
+                    struct kf_bytes *ret, struct kf_error *err);

@@ -1,0 +1,98 @@
+#include "coordinator/store/hosts.h"
+
+#include "common/text.h"
+#include "coordinator/store/db.h"
+
+static const char *text_of(struct kf_arena *arena, sqlite3_stmt *row, int column)
+{
+    return kf_text_or(kf_db_text(arena, row, column), "");
+}
+
+void kf_store_save_host(struct kf_store *store, const struct kf_host *host, const char *version)
+{
+    struct kf_buf state = {0};
+    if (host->state)
+        kf_pack_into(&state, &kf_host_state_table, host->state);
+    kf_db_run(store, "REPLACE INTO hosts VALUES (?, ?, ?, ?, ?)",
+              VALUES(TEXT(host->name), TEXT(host->target), INT(host->online), TEXT(version),
+                     BLOB(state)));
+    kf_buf_done(&state);
+}
+
+void kf_store_remove_host(struct kf_store *store, const char *name)
+{
+    kf_db_run(store, "DELETE FROM hosts WHERE name = ?", VALUES(TEXT(name)));
+    kf_store_save_hold(store, &(struct kf_hold){.host = name});
+}
+
+struct kf_host_rows kf_store_hosts(struct kf_store *store, struct kf_arena *arena)
+{
+    struct kf_host_rows hosts = {0};
+    sqlite3_stmt *row =
+        kf_db_query(store, "SELECT name, target, online, version, state FROM hosts", NULL);
+    while (kf_db_row(store, row)) {
+        struct kf_host_row *read = KF_PUSH(arena, &hosts);
+        read->host.name = text_of(arena, row, 0);
+        read->host.target = text_of(arena, row, 1);
+        read->host.online = sqlite3_column_int(row, 2);
+        read->version = kf_db_text(arena, row, 3);
+        if (sqlite3_column_type(row, 4) == SQLITE_NULL)
+            continue;
+        struct kf_host_state *state = KF_NEW(arena, struct kf_host_state);
+        kf_db_unpack(store, arena, row, 4, &kf_host_state_table, state);
+        if (!store->failure && kf_host_state_prepare(state, NULL) == 0)
+            read->host.state = state;
+    }
+    return hosts;
+}
+
+void kf_store_save_hold(struct kf_store *store, const struct kf_hold *hold)
+{
+    if (hold->reason)
+        kf_db_run(store, "REPLACE INTO holds VALUES (?, ?, ?, ?)",
+                  VALUES(TEXT(hold->host), TEXT(kf_text_or(hold->slot, "")), TEXT(hold->reason),
+                         INT(hold->quarantine)));
+    else
+        kf_db_run(store, "DELETE FROM holds WHERE host = ?1 AND slot = coalesce(?2, slot)",
+                  VALUES(TEXT(hold->host), TEXT(hold->slot)));
+}
+
+struct kf_holds kf_store_holds(struct kf_store *store, struct kf_arena *arena)
+{
+    struct kf_holds holds = {0};
+    sqlite3_stmt *row =
+        kf_db_query(store, "SELECT host, nullif(slot, ''), reason, quarantine FROM holds", NULL);
+    while (kf_db_row(store, row))
+        *KF_PUSH(arena, &holds) =
+            (struct kf_hold){text_of(arena, row, 0), kf_db_text(arena, row, 1),
+                             text_of(arena, row, 2), sqlite3_column_int(row, 3)};
+    return holds;
+}
+
+void kf_store_save_key(struct kf_store *store, const struct kf_enrolment *key)
+{
+    kf_db_run(store, "REPLACE INTO keys VALUES (?, ?, ?, ?, ?)",
+              VALUES(TEXT(key->name), TEXT(kf_role_names[key->role]), TEXT(key->public_key),
+                     TEXT(key->target), INT(key->transient)));
+}
+
+bool kf_store_remove_key(struct kf_store *store, const char *name)
+{
+    return kf_db_run(store, "DELETE FROM keys WHERE name = ?", VALUES(TEXT(name)));
+}
+
+struct kf_key_list kf_store_keys(struct kf_store *store, struct kf_arena *arena)
+{
+    struct kf_key_list list = {0};
+    sqlite3_stmt *row =
+        kf_db_query(store, "SELECT name, role, public_key, target, transient FROM keys", NULL);
+    while (kf_db_row(store, row))
+        *KF_PUSH(arena, &list.keys) = (struct kf_enrolment){
+            .name = text_of(arena, row, 0),
+            .role = (enum kf_role)kf_db_enum(store, row, 1, kf_role_names),
+            .public_key = text_of(arena, row, 2),
+            .target = kf_db_text(arena, row, 3),
+            .transient = sqlite3_column_int(row, 4),
+        };
+    return list;
+}

@@ -1,0 +1,138 @@
+/* Answers requests from the cache alone, and explains misses. */
+#include "common/text.h"
+#include "coordinator/store/batches.h"
+#include "coordinator/store/placing.h"
+#include "proto/difference.h"
+
+enum { MISSES_EXPLAINED = 3 };
+
+struct search {
+    struct kf_placer placer;
+    const struct kf_lookup *lookup;
+    struct kf_lookup_reply reply;
+    size_t bytes;
+    const struct kf_item *item;
+    struct kf_placed placed;
+};
+
+static void find_nearest(const struct search *search, const struct kf_env *env,
+                         struct kf_miss *miss)
+{
+    struct kf_arena *arena = search->placer.arena;
+    struct kf_store *store = search->placer.store;
+    const struct kf_kind *kind = search->placed.destination->kind;
+    struct kf_ints ids = kf_store_similar(store, arena, search->placed.key, miss->summary);
+    KF_EACH (id, ids) {
+        struct kf_record record = kf_store_result(store, arena, *id);
+        struct kf_strings lines = {0};
+        void *request;
+        if (strcmp(record.kind, kind->name) != 0 || !record.env ||
+            kf_request_unpack(arena, kind, record.request, &request, NULL) < 0)
+            continue;
+        kf_list_differences(arena, kind->request, request, search->placed.request, &lines);
+        bool same_request = !lines.count;
+        if (env)
+            kf_list_differences(arena, &kf_env_table, record.env, env, &lines);
+        if (record.method != kind->method)
+            *KF_PUSH(arena, &lines) = "it was measured by another release's method";
+        if (miss->nearest && lines.count >= miss->differences.count)
+            continue;
+        miss->nearest = kf_arena_printf(arena, "%.300s on %s", kind->summarize(arena, request),
+                                        kf_env_describe(arena, record.env));
+        miss->differences = lines;
+        if (same_request)
+            return;
+    }
+}
+
+static void add_miss(struct search *search, const struct kf_env *env)
+{
+    struct kf_arena *arena = search->placer.arena;
+    const struct kf_destination *destination = search->placed.destination;
+    search->reply.missed++;
+    if (search->lookup->count_only || search->reply.misses.count == MISSES_EXPLAINED)
+        return;
+    struct kf_miss *miss = KF_PUSH(arena, &search->reply.misses);
+    miss->position = search->reply.taken;
+    miss->summary = destination->kind->summarize(arena, search->placed.request);
+    if (env)
+        miss->environment = kf_env_describe(arena, env);
+    else if (!destination->past_only)
+        miss->reason = kf_text_or(destination->now.problem, "no host there has reported yet");
+    find_nearest(search, env, miss);
+}
+
+static void add_hit(struct search *search, const struct kf_hit *hit)
+{
+    struct kf_arena *arena = search->placer.arena;
+    search->reply.hits++;
+    if (search->lookup->count_only)
+        return;
+    struct kf_record record = kf_store_result(search->placer.store, arena, hit->result);
+    record.position = search->reply.taken;
+    record.label = search->item->label;
+    record.request = search->item->request;
+    search->bytes += record.request.size + record.result.size;
+    *KF_PUSH(arena, &search->reply.records) = record;
+}
+
+static void search_item(struct search *search)
+{
+    struct kf_store *store = search->placer.store;
+    const struct kf_placed *placed = &search->placed;
+    const struct kf_destination *destination = placed->destination;
+    bool servable = placed->cacheable && !search->item->fresh;
+    KF_EACH (found, destination->now.envs) {
+        const struct kf_stored_env *env = servable ? kf_store_find_env(store, found->hash) : NULL;
+        struct kf_hit hit;
+        if (env && kf_store_find(store, placed->key, env->id, destination->kind->method, &hit))
+            add_hit(search, &hit);
+        else
+            add_miss(search, found->env);
+    }
+    if (destination->now.envs.count)
+        return;
+    struct kf_hits past = {0};
+    if (servable && kf_selector_names_version(&destination->selector))
+        past = kf_store_find_past(store, search->placer.arena, placed->key,
+                                  destination->kind->method, &destination->selector);
+    KF_EACH (hit, past)
+        add_hit(search, hit);
+    if (!past.count)
+        add_miss(search, NULL);
+}
+
+static int search_items(struct search *search, struct kf_error *err)
+{
+    KF_EACH (item, search->lookup->items) {
+        search->item = item;
+        int rc = kf_place_item(&search->placer, item, &search->placed, err);
+        if (rc < 0)
+            return rc;
+        const struct kf_destination *destination = search->placed.destination;
+        if (destination->now.pending)
+            return kf_fail(err, -EBUSY, "hosts are still finding out what software they have");
+        /* A dry run should fail as the real one would. */
+        if (search->lookup->count_only && destination->now.problem && !destination->past_only)
+            return kf_fail(err, -EINVAL, "%s", destination->now.problem);
+        if (item->error)
+            search->reply.invalid++;
+        else
+            search_item(search);
+        if (++search->reply.taken == KF_PAGE_ROWS || search->bytes > KF_PAGE_BYTES)
+            break;
+    }
+    return kf_store_check(search->placer.store, err);
+}
+
+int kf_store_lookup(struct kf_store *store, struct kf_arena *arena, const struct kf_fleet *fleet,
+                    const struct kf_lookup *lookup, struct kf_lookup_reply *ret,
+                    struct kf_error *err)
+{
+    struct search search = {.placer = {store, arena, fleet, {0}}, .lookup = lookup};
+    int rc = search_items(&search, err);
+    kf_placer_done(&search.placer);
+    if (rc == 0)
+        *ret = search.reply;
+    return rc;
+}

@@ -1,0 +1,94 @@
+/* Lists results, for the coordinator and for a command that reads the store itself. */
+#include "common/text.h"
+#include "coordinator/store/batches.h"
+#include "coordinator/store/db.h"
+#include "coordinator/store/results.h"
+
+struct filter {
+    const struct kf_query *query;
+    struct {
+        KF_LIST(struct kf_selector);
+    } selectors;
+};
+
+static bool mentions(struct kf_arena *arena, const struct kf_record *record, const char *text)
+{
+    const struct kf_kind *kind = kf_kind_find(record->kind);
+    void *request;
+    if (record->label.name && strcasestr(record->label.name, text))
+        return true;
+    return kind && kf_request_unpack(arena, kind, record->request, &request, NULL) == 0 &&
+           strcasestr(kind->summarize(arena, request), text);
+}
+
+static bool passes(struct kf_arena *arena, const struct filter *filter,
+                   const struct kf_record *record)
+{
+    const struct kf_query *query = filter->query;
+    bool placed = !filter->selectors.count;
+    KF_EACH (selector, filter->selectors)
+        placed |= kf_selector_takes_record(selector, record);
+    return placed && (!query->kind || strcmp(query->kind, record->kind) == 0) &&
+           (!query->op || mentions(arena, record, query->op));
+}
+
+static int query_batch(struct kf_store *store, struct kf_arena *arena, const struct filter *filter,
+                       struct kf_page *page, struct kf_error *err)
+{
+    int64_t row;
+    struct kf_batch_info *info = KF_NEW(arena, struct kf_batch_info);
+    int rc = kf_store_find_batch(store, arena, filter->query->batch, &row, info, err);
+    if (rc < 0)
+        return rc;
+    *page = kf_store_records(store, arena, row, info, filter->query->after);
+    size_t kept = 0;
+    KF_EACH (record, page->records)
+        if (passes(arena, filter, record))
+            page->records.items[kept++] = *record;
+    page->records.count = kept;
+    return 0;
+}
+
+static bool is_served(struct kf_store *store, sqlite3_stmt *row)
+{
+    const struct kf_kind *kind = kf_kind_find((const char *)sqlite3_column_text(row, 4));
+    struct kf_hit hit;
+    return kind &&
+           kf_store_find(store, kf_db_hash(row, 2), sqlite3_column_int64(row, 3), kind->method,
+                         &hit) &&
+           hit.result == sqlite3_column_int64(row, 0);
+}
+
+static void query_cache(struct kf_store *store, struct kf_arena *arena, const struct filter *filter,
+                        struct kf_page *page)
+{
+    *page = (struct kf_page){.cursor = filter->query->after};
+    sqlite3_stmt *row = kf_db_query(
+        store, "SELECT id, servable, key, environment, kind FROM results WHERE id > ? ORDER BY id",
+        VALUES(INT(page->cursor)));
+    for (size_t bytes = 0, seen = 0; !page->more && kf_db_row(store, row);) {
+        page->cursor = sqlite3_column_int64(row, 0);
+        if (sqlite3_column_int(row, 1) && (filter->query->history || is_served(store, row))) {
+            struct kf_record record = kf_store_result(store, arena, page->cursor);
+            bytes += record.request.size + record.result.size;
+            if (passes(arena, filter, &record))
+                *KF_PUSH(arena, &page->records) = record;
+        }
+        page->more = bytes > KF_PAGE_BYTES || ++seen == KF_PAGE_ROWS;
+    }
+}
+
+int kf_store_query(struct kf_store *store, struct kf_arena *arena, const struct kf_query *query,
+                   struct kf_page *ret, struct kf_error *err)
+{
+    struct filter filter = {.query = query};
+    int rc = 0;
+    KF_EACH (on, query->on)
+        if ((rc = kf_selector_parse(arena, *on, KF_PUSH(arena, &filter.selectors), err)) < 0)
+            return rc;
+    if (query->batch)
+        rc = query_batch(store, arena, &filter, ret, err);
+    else
+        query_cache(store, arena, &filter, ret);
+    return rc < 0 ? rc : kf_store_check(store, err);
+}

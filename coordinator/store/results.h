@@ -1,0 +1,59 @@
+/* Environments and results: the cache. Results are only ever added. */
+#pragma once
+
+#include "coordinator/store/store.h"
+#include "proto/batch.h"
+#include "proto/fleet.h"
+
+struct kf_stored_env {
+    int64_t id;
+    struct kf_hash hash;
+    struct kf_env env;
+};
+
+/* These give memory that lasts until a commit fails, or NULL. */
+const struct kf_stored_env *kf_store_env(struct kf_store *store, int64_t id);
+const struct kf_stored_env *kf_store_find_env(struct kf_store *store, struct kf_hash hash);
+/* Gives its id. */
+int64_t kf_store_add_env(struct kf_store *store, const struct kf_env *env);
+bool kf_store_has_env_like(struct kf_store *store, const struct kf_selector *selector);
+
+struct kf_new_result {
+    const struct kf_record *record; /* its env, label and batch are not used */
+    struct kf_hash key;
+    int64_t env;
+    bool servable;
+    const char *summary;
+    struct kf_opt_float headline;
+    struct kf_bytes output;
+};
+int64_t kf_store_add_result(struct kf_store *store, const struct kf_new_result *result);
+
+struct kf_hit {
+    int64_t result, env;
+    enum kf_status status;
+};
+struct kf_hits {
+    KF_LIST(struct kf_hit);
+};
+
+/* The last servable result. */
+bool kf_store_find(struct kf_store *store, struct kf_hash key, int64_t env, int64_t method,
+                   struct kf_hit *ret);
+/* The same for each environment, current or not, in which the selector takes one. */
+struct kf_hits kf_store_find_past(struct kf_store *store, struct kf_arena *arena,
+                                  struct kf_hash key, int64_t method,
+                                  const struct kf_selector *selector);
+/* With the id, batch and label of the job that made it. */
+struct kf_record kf_store_result(struct kf_store *store, struct kf_arena *arena, int64_t id);
+/* Servable results that share the key, or whose summaries sort next to this one. */
+struct kf_ints kf_store_similar(struct kf_store *store, struct kf_arena *arena, struct kf_hash key,
+                                const char *summary);
+
+/* One page of a batch's records, or of the cache's. */
+int kf_store_query(struct kf_store *store, struct kf_arena *arena, const struct kf_query *query,
+                   struct kf_page *ret, struct kf_error *err);
+/* Answers as many of the items as fit in a reply. -EBUSY while their environments are in doubt. */
+int kf_store_lookup(struct kf_store *store, struct kf_arena *arena, const struct kf_fleet *fleet,
+                    const struct kf_lookup *lookup, struct kf_lookup_reply *ret,
+                    struct kf_error *err);

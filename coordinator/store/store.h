@@ -1,0 +1,27 @@
+/* The SQLite store. Only the coordinator writes.
+ *
+ * Everything between two commits is one transaction. The first failure sticks: later calls do
+ * nothing and find nothing, and kf_store_check and kf_store_commit report it. */
+#pragma once
+
+#include "common/arena.h"
+
+#define KF_STORE_FILE "cache.db"
+
+struct kf_store;
+
+/* A writer creates or migrates the file; a reader gets -ENOENT if it is not there.
+ * -EUCLEAN: it is damaged. -EPROTONOSUPPORT: it is from another release. */
+int kf_store_open(const char *path, bool writer, struct kf_store **ret, struct kf_error *err);
+/* Drops what was not committed. Takes NULL. */
+void kf_store_close(struct kf_store *store);
+
+/* -ENOSPC, -EUCLEAN or -EIO. */
+int kf_store_check(const struct kf_store *store, struct kf_error *err);
+bool kf_store_has_changes(const struct kf_store *store);
+/* On disk when it returns 0. Otherwise the transaction is undone, and the store usable again. */
+int kf_store_commit(struct kf_store *store, struct kf_error *err);
+/* Whether there is room for a sizeable transaction. Commits. */
+int kf_store_try_writing(struct kf_store *store, struct kf_error *err);
+/* Writes a consistent, compact copy to a new file. */
+int kf_store_copy(struct kf_store *store, const char *path, struct kf_error *err);

@@ -1,0 +1,157 @@
+#include "coordinator/store/upkeep.h"
+
+#include "common/text.h"
+#include "coordinator/store/db.h"
+#include "coordinator/store/results.h"
+
+/* A cursor holds a phase above a row id. */
+enum { SLICE = 1000, PHASE_SHIFT = 56 };
+enum phase { WITHDRAW, REMOVE_JOBS, REMOVE_RESULTS, PHASES };
+
+/* The id that ends the slice after `after`, or 0 if no row is left. */
+static int64_t results_slice(struct kf_store *store, int64_t after)
+{
+    return kf_db_number(
+        store, "SELECT max(id) FROM (SELECT id FROM results WHERE id > ? ORDER BY id LIMIT ?)",
+        VALUES(INT(after), INT(SLICE)));
+}
+
+static int64_t jobs_slice(struct kf_store *store, int64_t after)
+{
+    return kf_db_number(
+        store, "SELECT max(id) FROM (SELECT id FROM jobs WHERE id > ? ORDER BY id LIMIT ?)",
+        VALUES(INT(after), INT(SLICE)));
+}
+
+struct kf_cache_stats kf_store_stats(struct kf_store *store, struct kf_arena *arena, int64_t cursor)
+{
+    struct kf_cache_stats stats = {.cursor = results_slice(store, cursor)};
+    stats.more = stats.cursor;
+    sqlite3_stmt *row = kf_db_query(
+        store,
+        "SELECT kind, description, count(*), sum(servable), sum(status NOT IN ('ok', "
+        "'unsupported'))"
+        " FROM results r JOIN environments e ON e.id = environment WHERE r.id > ? AND r.id <= ?"
+        " GROUP BY kind, environment",
+        VALUES(INT(cursor), INT(stats.cursor)));
+    while (kf_db_row(store, row))
+        *KF_PUSH(arena, &stats.lines) = (struct kf_cache_line){
+            kf_db_text(arena, row, 0), kf_db_text(arena, row, 1), sqlite3_column_int64(row, 2),
+            sqlite3_column_int64(row, 3), sqlite3_column_int64(row, 4)};
+    if (!cursor) {
+        stats.batches = kf_db_number(store, "SELECT count(*) FROM batches", NULL);
+        stats.bytes = kf_db_number(store, "PRAGMA page_count", NULL) *
+                      kf_db_number(store, "PRAGMA page_size", NULL);
+    }
+    return stats;
+}
+
+#define OLD_BATCH "submitted_at < ?3 AND received = items AND done = jobs"
+
+static int64_t prune_slice(struct kf_store *store, enum phase phase, const struct kf_value *range)
+{
+    if (phase == WITHDRAW)
+        return kf_db_run(store,
+                         "UPDATE results SET servable = 0, withdrawn = 'pruned' WHERE id > ?1"
+                         " AND id <= ?2 AND coalesce(measured_at, 0) < ?3",
+                         range);
+    if (phase == REMOVE_RESULTS) {
+        kf_db_run(store,
+                  "DELETE FROM results WHERE id > ?1 AND id <= ?2 AND withdrawn = 'pruned'"
+                  " AND coalesce(measured_at, 0) < ?3",
+                  range);
+        return 0;
+    }
+    /* A batch is hidden before it loses a job, and its row stays until the last has gone. */
+    kf_db_run(store,
+              "UPDATE batches SET uid = '~' || id, items = 0, received = 0, jobs = 0, done = 0"
+              " WHERE id IN (SELECT batch FROM jobs WHERE id > ?1 AND id <= ?2) AND " OLD_BATCH,
+              range);
+    kf_db_run(store,
+              "DELETE FROM jobs WHERE id > ?1 AND id <= ?2 AND EXISTS"
+              " (SELECT 1 FROM batches b WHERE b.id = batch AND items = 0 AND " OLD_BATCH ")",
+              range);
+    kf_db_run(store,
+              "UPDATE results SET withdrawn = 'expired' WHERE withdrawn = 'pruned' AND ?3"
+              " AND id IN (SELECT result FROM jobs WHERE id > ?1 AND id <= ?2)",
+              range);
+    return 0;
+}
+
+struct kf_tally kf_store_prune(struct kf_store *store, int64_t cutoff_ms, int64_t cursor)
+{
+    enum phase phase = (enum phase)((uint64_t)cursor >> PHASE_SHIFT);
+    int64_t after = cursor & ((INT64_C(1) << PHASE_SHIFT) - 1);
+    if (phase >= PHASES)
+        return (struct kf_tally){0};
+    int64_t last = phase == REMOVE_JOBS ? jobs_slice(store, after) : results_slice(store, after);
+    if (last)
+        return (struct kf_tally){
+            prune_slice(store, phase, VALUES(INT(after), INT(last), INT(cutoff_ms))),
+            (int64_t)phase << PHASE_SHIFT | last, true};
+    if (phase == REMOVE_JOBS) {
+        kf_db_run(store,
+                  "DELETE FROM batches WHERE items = 0"
+                  " AND NOT EXISTS (SELECT 1 FROM jobs WHERE batch = batches.id)",
+                  NULL);
+        kf_db_run(store, "DELETE FROM workspaces WHERE batch NOT IN (SELECT id FROM batches)",
+                  NULL);
+    }
+    return (struct kf_tally){0, (int64_t)(phase + 1) << PHASE_SHIFT, phase + 1 < PHASES};
+}
+
+struct kf_tally kf_store_retract(struct kf_store *store, const char *gpu_id, int64_t cursor)
+{
+    int64_t last = results_slice(store, cursor);
+    int64_t count = kf_db_run(store,
+                              "UPDATE results SET servable = 0, withdrawn = 'retracted'"
+                              " WHERE id > ? AND id <= ? AND +servable AND gpu_id = ?",
+                              VALUES(INT(cursor), INT(last), TEXT(gpu_id)));
+    return (struct kf_tally){count, last, last};
+}
+
+static int check_import(struct kf_arena *arena, struct kf_record *record, struct kf_new_result *ret,
+                        struct kf_error *err)
+{
+    const struct kf_kind *kind = kf_kind_find(record->kind);
+    void *request, *result = NULL;
+    if (!kind || record->method > kind->method)
+        return kf_fail(err, -EPROTONOSUPPORT, "it is from a later kfleet than " KF_VERSION);
+    int rc = kf_request_unpack(arena, kind, record->request, &request, err);
+    if (rc < 0 || (record->status == KF_STATUS_OK &&
+                   (rc = kf_result_unpack(arena, kind, record->result, &result, err)) < 0))
+        return rc;
+    if (!record->env || !kf_status_is_answer(record->status) || !kind->cacheable(request))
+        return kf_fail(err, -EINVAL, "it is not one that a cache may serve");
+    record->id = 0;
+    *ret = (struct kf_new_result){.record = record,
+                                  .key = kf_request_key(kind, request),
+                                  .servable = true,
+                                  .summary = kind->summarize(arena, request),
+                                  .headline = {result, result ? kind->headline(result) : 0}};
+    return 0;
+}
+
+int kf_store_import(struct kf_store *store, struct kf_arena *arena,
+                    const struct kf_records *records, struct kf_tally *ret, struct kf_error *err)
+{
+    struct kf_new_result *results = kf_arena_alloc(arena, records->count * sizeof *results);
+    for (size_t i = 0; i < records->count; i++) {
+        int rc = check_import(arena, &records->items[i], &results[i], err);
+        if (rc < 0)
+            return kf_wrap(err, rc, "cannot import a %.40s result", records->items[i].kind);
+    }
+    *ret = (struct kf_tally){0};
+    for (struct kf_new_result *result = results; result < results + records->count; result++) {
+        const struct kf_record *record = result->record;
+        result->env = kf_store_add_env(store, record->env);
+        if (kf_db_number(store,
+                         "SELECT 1 FROM results WHERE servable AND key = ? AND environment = ?"
+                         " AND method = ? AND (job OR coalesce(measured_at, 0) >= ?)",
+                         VALUES(HASH(result->key), INT(result->env), INT(record->method),
+                                INT(record->measured_at.value))))
+            continue;
+        ret->count += kf_store_add_result(store, result) != 0;
+    }
+    return kf_store_check(store, err);
+}

@@ -1,0 +1,132 @@
+/* Bodies of the messages that show and change the fleet itself. */
+#pragma once
+
+#include "proto/message.h"
+#include "proto/record.h"
+
+#define KF_MAX_AGENTS 4096
+
+/* The reply to ping. */
+struct kf_identity {
+    const char *version;
+    const char *name; /* of the caller's key */
+    enum kf_role role;
+};
+extern const struct kf_table kf_identity_table;
+
+struct kf_status_request {
+    const char *on;
+    int64_t after;
+};
+extern const struct kf_table kf_status_request_table;
+
+struct kf_slot_status {
+    const char *slot, *device, *gpu_id;
+    const char *state; /* idle, running, blocked, drained, quarantined or offline */
+    struct kf_opt_int job;
+    const char *batch;
+    int64_t queued;
+    const char *reason;
+};
+
+struct kf_host_status {
+    const char *host, *target;
+    const char *state; /* online, offline, drained, unfit or absent (it has never reported) */
+    const char *version;
+    int64_t busy; /* attempts that it holds */
+    const char *reason;
+    struct {
+        KF_LIST(struct kf_slot_status);
+    } slots;
+};
+extern const struct kf_table kf_host_status_table;
+
+/* What the online hosts of a target offer. */
+struct kf_env_status {
+    const char *target, *stack, *kind;
+    int64_t hosts;
+    const struct kf_env *env;
+    const char *problem;
+    bool probing;
+};
+extern const struct kf_table kf_env_status_table;
+
+struct kf_wait_status {
+    const char *batch, *owner, *kind, *on;
+    int64_t jobs;
+    const char *reason;
+};
+extern const struct kf_table kf_wait_status_table;
+
+struct kf_fleet_status {
+    struct {
+        KF_LIST(struct kf_host_status);
+    } hosts;
+    int64_t cursor;
+    bool more;
+    /* The rest is on the first page only. */
+    const char *version, *problem;
+    struct {
+        KF_LIST(struct kf_env_status);
+    } environments;
+    struct {
+        KF_LIST(struct kf_wait_status);
+    } waiting;
+};
+extern const struct kf_table kf_fleet_status_table;
+
+/* hold: drains a host or one slot, or resumes it. The reply is a kf_tally of the attempts there. */
+struct kf_hold {
+    const char *host, *slot;
+    const char *reason; /* NULL resumes */
+    bool quarantine;
+};
+extern const struct kf_table kf_hold_table;
+
+/* enrol and join; revoke sends only the name. The reply has the target, and the address. */
+struct kf_enrolment {
+    const char *name;
+    enum kf_role role;
+    const char *public_key, *target;
+    bool transient; /* it came by a join key, and goes when it has been away for long */
+    const char *address;
+};
+extern const struct kf_table kf_enrolment_table;
+/* The reply to keys. */
+struct kf_key_list {
+    struct {
+        KF_LIST(struct kf_enrolment);
+    } keys;
+};
+extern const struct kf_table kf_key_list_table;
+
+/* cache_prune and cache_retract go in slices: send each reply's cursor back while it says `more`.
+ * cache_import sends a kf_page. */
+struct kf_purge {
+    int64_t older_than_ms;
+    const char *gpu_id;
+    int64_t cursor;
+};
+extern const struct kf_table kf_purge_table;
+struct kf_tally {
+    int64_t count;
+    int64_t cursor;
+    bool more;
+};
+extern const struct kf_table kf_tally_table;
+
+struct kf_cache_line {
+    const char *kind, *environment;
+    int64_t results, servable, failures;
+};
+extern const struct kf_table kf_cache_line_table;
+/* cache_stats asks with a kf_purge's cursor; the pages add up. */
+struct kf_cache_stats {
+    struct {
+        KF_LIST(struct kf_cache_line);
+    } lines;
+    int64_t bytes, batches;
+    int64_t cursor;
+    bool more;
+};
+extern const struct kf_table kf_cache_stats_table;

@@ -1,0 +1,120 @@
+/* Bodies of the messages that submit, follow and ask about batches and results. */
+#pragma once
+
+#include "proto/item.h"
+#include "proto/offer.h"
+
+#define KF_MAX_CHUNK_ITEMS 1000
+
+/* use_stack: has the agents that `on` matches take on a stack and look at it afresh. */
+struct kf_stack_use {
+    const char *on;
+    struct kf_stack stack;
+    struct kf_strings kinds;
+};
+extern const struct kf_table kf_stack_use_table;
+
+/* submit: a batch goes in chunks, in order. One that was already taken changes nothing. */
+struct kf_submission {
+    const char *batch; /* random, chosen by the client */
+    const char *name;
+    int64_t offset, total; /* in items */
+    struct kf_items items;
+};
+extern const struct kf_table kf_submission_table;
+
+/* The reply to submit and cancel. An item becomes one job for each environment. */
+struct kf_batch_info {
+    const char *batch, *name, *owner;
+    int64_t submitted_at;
+    int64_t items, received;
+    int64_t jobs, done;
+    int64_t cached, failed, cancelled; /* among done */
+    bool stopped;                      /* someone cancelled it */
+};
+extern const struct kf_table kf_batch_info_table;
+
+static inline bool kf_batch_is_over(const struct kf_batch_info *info)
+{
+    return info->received == info->items && info->done == info->jobs;
+}
+
+/* watch, cancel and failures. A batch may be named by the start of its id. */
+struct kf_batch_request {
+    const char *batch;
+    int64_t after;   /* the cursor of the last reply; 0 at first */
+    int64_t wait_ms; /* watch: how long to hold the reply while there is nothing new */
+};
+extern const struct kf_table kf_batch_request_table;
+
+/* The reply to watch and results. */
+struct kf_page {
+    struct kf_records records;
+    int64_t cursor;
+    bool more; /* ask again */
+    const struct kf_batch_info *info;
+    const char *waiting; /* why its jobs do not run, if they do not */
+};
+extern const struct kf_table kf_page_table;
+
+/* The reply to failures: the items to submit again. */
+struct kf_item_page {
+    struct kf_items items;
+    int64_t cursor;
+    bool more;
+    const char *name;
+};
+extern const struct kf_table kf_item_page_table;
+
+/* batches: the newest `limit`. */
+struct kf_batches_request {
+    int64_t limit;
+};
+extern const struct kf_table kf_batches_request_table;
+struct kf_batch_list {
+    struct {
+        KF_LIST(struct kf_batch_info);
+    } batches;
+};
+extern const struct kf_table kf_batch_list_table;
+
+struct kf_query {
+    const char *batch;
+    struct kf_strings on; /* any of them */
+    const char *kind, *op;
+    bool history; /* also results that later ones replaced */
+    int64_t after;
+};
+extern const struct kf_table kf_query_table;
+
+struct kf_lookup {
+    struct kf_items items;
+    bool count_only;
+};
+extern const struct kf_table kf_lookup_table;
+
+struct kf_miss {
+    int64_t position;
+    const char *summary;
+    const char *environment; /* NULL if none is known */
+    const char *reason;      /* why none is known */
+    const char *nearest;     /* the summary of the most similar result, or NULL */
+    struct kf_strings differences;
+};
+
+struct kf_lookup_reply {
+    int64_t taken; /* items dealt with; send the rest again */
+    int64_t hits, missed, invalid;
+    struct kf_records records;
+    struct {
+        KF_LIST(struct kf_miss);
+    } misses; /* the first few */
+};
+extern const struct kf_table kf_lookup_reply_table;
+
+/* logs asks with `job`. */
+struct kf_job_log {
+    int64_t job;
+    struct kf_bytes output;
+};
+extern const struct kf_table kf_job_log_table;

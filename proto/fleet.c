@@ -1,0 +1,180 @@
+#include "proto/fleet.h"
+
+#include "common/text.h"
+
+enum { MAX_LISTED = 6 };
+
+/* A kind that PyTorch does not matter to may still be sent to the stack that has a version. */
+static struct kf_env env_to_match(const struct kf_host *host, const struct kf_offer *offer)
+{
+    struct kf_env env = offer->env;
+    KF_EACH (other, host->state->offers) {
+        if (strcmp(other->stack, offer->stack) != 0 || other->probing || other->problem)
+            continue;
+        env.pytorch_version = kf_text_or(env.pytorch_version, other->env.pytorch_version);
+        env.runtime_version = kf_text_or(env.runtime_version, other->env.runtime_version);
+    }
+    return env;
+}
+
+static bool in_scope(const struct kf_host *host, const struct kf_offer *offer,
+                     const struct kf_kind *kind, const struct kf_selector *selector)
+{
+    return strcmp(offer->kind, kind->name) == 0 &&
+           kf_selector_takes_stack(selector, offer->stack,
+                                   kf_text_equal(offer->stack, host->state->first_stack));
+}
+
+bool kf_offer_serves(const struct kf_host *host, const struct kf_offer *offer,
+                     const struct kf_kind *kind, const struct kf_selector *selector)
+{
+    if (host->unfit || offer->probing || offer->problem || offer->method != kind->method ||
+        !in_scope(host, offer, kind, selector) ||
+        !kf_selector_takes_host(selector, host->target, host->name))
+        return false;
+    struct kf_env env =
+        kf_selector_names_version(selector) ? env_to_match(host, offer) : offer->env;
+    if (!kf_selector_takes_env(selector, &env))
+        return false;
+    KF_EACH (index, offer->slots) {
+        const struct kf_slot_info *slot = &host->state->slots.items[*index];
+        if (kf_selector_takes_slot(selector, slot->name, slot->gpu_id))
+            return true;
+    }
+    return false;
+}
+
+static void add_env(struct kf_arena *arena, struct kf_resolution *found,
+                    const struct kf_offer *offer)
+{
+    KF_EACH (known, found->envs)
+        if (kf_hash_equal(known->hash, offer->env_hash))
+            return;
+    *KF_PUSH(arena, &found->envs) = (struct kf_found_env){offer->env_hash, &offer->env};
+}
+
+static void search(struct kf_arena *arena, const struct kf_fleet *fleet, const struct kf_kind *kind,
+                   const struct kf_selector *selector, bool online, struct kf_resolution *found)
+{
+    KF_EACH (entry, fleet->hosts) {
+        const struct kf_host *host = *entry;
+        if (host->online != online || !kf_selector_takes_host(selector, host->target, host->name))
+            continue;
+        if (host->unconfirmed || !host->state) {
+            found->pending |= host->unconfirmed;
+            continue;
+        }
+        KF_EACH (offer, host->state->offers) {
+            if (kf_offer_serves(host, offer, kind, selector))
+                add_env(arena, found, offer);
+            else if (online && offer->probing && !host->overdue && !host->unfit)
+                found->pending |=
+                    in_scope(host, offer, kind, selector) || kf_selector_names_version(selector);
+        }
+    }
+}
+
+static void note(struct kf_arena *arena, struct kf_strings *list, const char *text)
+{
+    if (list->count < MAX_LISTED && !kf_strings_contain(list, text))
+        *KF_PUSH(arena, list) = text;
+}
+
+struct survey {
+    struct kf_strings faults, others;
+    bool reported, probing;
+};
+
+static void survey_host(struct kf_arena *arena, const struct kf_host *host,
+                        const struct kf_kind *kind, const struct kf_selector *selector,
+                        struct survey *survey)
+{
+    survey->reported = true;
+    if (host->unfit) {
+        note(arena, &survey->faults, kf_arena_printf(arena, "%s: %s", host->name, host->unfit));
+        return;
+    }
+    KF_EACH (offer, host->state->offers) {
+        if (strcmp(offer->kind, kind->name) != 0)
+            continue;
+        bool wanted = in_scope(host, offer, kind, selector);
+        if (offer->probing)
+            survey->probing |= wanted;
+        else if (wanted && offer->problem)
+            note(arena, &survey->faults, offer->problem);
+        else if (wanted && offer->method != kind->method)
+            note(arena, &survey->faults,
+                 kf_arena_printf(arena, "%s knows method %lld of %s, not %lld; upgrade the older",
+                                 host->name, (long long)offer->method, kind->name,
+                                 (long long)kind->method));
+        else if (!offer->problem)
+            note(arena, &survey->others,
+                 kf_arena_printf(arena, "%s, stack %s: %s", host->target, offer->stack,
+                                 kf_env_describe(arena, &offer->env)));
+    }
+}
+
+static const char *explain(struct kf_arena *arena, const struct kf_fleet *fleet,
+                           const struct kf_kind *kind, const struct kf_selector *selector)
+{
+    struct survey survey = {0};
+    KF_EACH (host, fleet->hosts)
+        if ((*host)->state && kf_selector_takes_host(selector, (*host)->target, (*host)->name))
+            survey_host(arena, *host, kind, selector, &survey);
+    if (!survey.reported || survey.probing)
+        return NULL;
+    if (survey.faults.count && !(survey.others.count && kf_selector_names_version(selector)))
+        return kf_strings_join(arena, &survey.faults, "; ");
+    if (!survey.others.count)
+        return kf_arena_printf(arena, "no host%s%s can run %s jobs; see `kfleet doctor`",
+                               *selector->text ? " of " : "", selector->text, kind->name);
+    return kf_arena_printf(arena, "no environment matches '%s'; there is %s", selector->text,
+                           kf_strings_join(arena, &survey.others, "; "));
+}
+
+struct kf_resolution kf_fleet_resolve(struct kf_arena *arena, const struct kf_fleet *fleet,
+                                      const struct kf_kind *kind,
+                                      const struct kf_selector *selector)
+{
+    struct kf_resolution found = {0};
+    search(arena, fleet, kind, selector, true, &found);
+    if (!found.envs.count && !found.pending)
+        search(arena, fleet, kind, selector, false, &found);
+    if (!found.envs.count && !found.pending)
+        found.problem = explain(arena, fleet, kind, selector);
+    return found;
+}
+
+static int check_name(const struct kf_fleet *fleet, const struct kf_term *term,
+                      struct kf_error *err)
+{
+    static const char *const nouns[] = {"target or host", "target", "host"};
+    if (term->type != KF_TERM_HOST && kf_strings_contain(&fleet->targets, term->value))
+        return 0;
+    KF_EACH (host, fleet->hosts)
+        if ((term->type != KF_TERM_TARGET && strcmp((*host)->name, term->value) == 0) ||
+            (term->type != KF_TERM_HOST && strcmp((*host)->target, term->value) == 0))
+            return 0;
+    struct kf_nearest nearest = {.word = term->value};
+    KF_EACH (target, fleet->targets)
+        kf_nearest_offer(&nearest, *target);
+    KF_EACH (host, fleet->hosts)
+        kf_nearest_offer(&nearest, (*host)->name);
+    return kf_fail(err, -EINVAL, "there is no %s '%s'%s", nouns[term->type], term->value,
+                   nearest.best ? kf_nearest_hint(&nearest) : "; `kfleet status` lists them");
+}
+
+int kf_fleet_check_selector(const struct kf_fleet *fleet, const struct kf_selector *selector,
+                            struct kf_error *err)
+{
+    KF_EACH (term, selector->terms)
+        if (term->type <= KF_TERM_HOST && check_name(fleet, term, err) < 0)
+            return -EINVAL;
+    if (selector->terms.count || fleet->targets.count < 2)
+        return 0;
+    struct kf_arena arena = {0};
+    kf_error_set(err, "say where with --on: the targets are %.500s",
+                 kf_strings_join(&arena, &fleet->targets, ", "));
+    kf_arena_done(&arena);
+    return -EINVAL;
+}

@@ -1,0 +1,51 @@
+/* Selectors (--on): comma-separated terms that must all hold. */
+#pragma once
+
+#include "proto/offer.h"
+
+enum kf_term_type {
+    KF_TERM_NAME, /* a target or a host */
+    KF_TERM_TARGET,
+    KF_TERM_HOST,
+    KF_TERM_STACK,
+    KF_TERM_GPU, /* a slot's name, or a GPU's id */
+    KF_TERM_PYTORCH,
+    KF_TERM_RUNTIME,
+    KF_TERM_ARCH,
+    KF_TERM_DEVICE,
+};
+
+struct kf_term {
+    enum kf_term_type type;
+    const char *value;
+};
+
+struct kf_selector {
+    const char *text; /* as given; "" if it has no term */
+    struct {
+        KF_LIST(struct kf_term);
+    } terms;
+};
+
+/* text may be NULL. */
+int kf_selector_parse(struct kf_arena *arena, const char *text, struct kf_selector *ret,
+                      struct kf_error *err);
+bool kf_selector_has(const struct kf_selector *selector, enum kf_term_type type);
+/* Then it searches every stack, and past environments too. */
+bool kf_selector_names_version(const struct kf_selector *selector);
+bool kf_selector_names_place(const struct kf_selector *selector);
+
+/* Each looks only at its own terms. */
+bool kf_selector_takes_host(const struct kf_selector *selector, const char *target,
+                            const char *host);
+bool kf_selector_takes_slot(const struct kf_selector *selector, const char *name,
+                            const char *gpu_id);
+bool kf_selector_takes_env(const struct kf_selector *selector, const struct kf_env *env);
+/* With no stack= and no version, only the host's first stack is taken. */
+bool kf_selector_takes_stack(const struct kf_selector *selector, const char *stack, bool first);
+
+/* By where a result was made, whichever stack was first then. */
+bool kf_selector_takes_record(const struct kf_selector *selector, const struct kf_record *record);
+
+/* Whether `words` stand in the device's name, whole and in any case: B200 is not in GB200. */
+bool kf_device_is(const char *device, const char *words);
