@@ -31,7 +31,7 @@ struct kf_slot_status {
 
 struct kf_host_status {
     const char *host, *target;
-    const char *state; /* online, offline, drained, unfit or absent (it has never reported) */
+    const char *state; /* online, connecting, offline, drained, unfit, or absent: never seen */
     const char *version;
     int64_t busy; /* attempts that it holds */
     const char *reason;

@@ -1,0 +1,269 @@
+/* An attempt from its assignment to its end. */
+#include "coordinator/sched/internal.h"
+
+enum { STRIKES = 3 };
+
+static void take_slot(struct kf_sched *sched, struct attempt *attempt)
+{
+    struct kf_sched_slot *slot = attempt->slot;
+    if (!slot->held++)
+        slot->progress_ms = sched->now_ms;
+    slot->queued_ms += attempt->estimate_ms;
+    attempt->job->flow->assigned++;
+    kf_ring_push_back(&slot->attempts, &attempt->in_slot);
+    if (!kf_hash_is_zero(attempt->twin) &&
+        !kf_map_get(&sched->flights, &attempt->twin, sizeof attempt->twin))
+        kf_map_put(&sched->flights, &attempt->twin, sizeof attempt->twin, attempt);
+}
+
+static void leave_slot(struct kf_sched *sched, struct attempt *attempt)
+{
+    struct kf_sched_slot *slot = attempt->slot;
+    kf_ring_remove(&attempt->in_slot);
+    if (attempt->lost)
+        return;
+    slot->queued_ms = --slot->held ? slot->queued_ms - attempt->estimate_ms : 0;
+    attempt->job->flow->assigned--;
+    if (attempt->started || !slot->held) {
+        slot->progress_ms = sched->now_ms;
+        slot->stalled = false;
+    }
+    kf_wake_slot(sched, slot);
+    if (kf_map_get(&sched->flights, &attempt->twin, sizeof attempt->twin) == attempt)
+        kf_map_remove(&sched->flights, &attempt->twin, sizeof attempt->twin);
+    KF_RING_EACH (job, &attempt->parked, struct job, queue) {
+        kf_ring_remove(&job->queue);
+        kf_enqueue(sched, job, true);
+    }
+}
+
+struct attempt *kf_attempt_new(struct kf_sched *sched, struct job *job, struct kf_sched_slot *slot,
+                               struct kf_hash token)
+{
+    if (job->attempt)
+        kf_attempt_free(sched, job->attempt);
+    struct attempt *attempt = kf_alloc(sizeof *attempt);
+    *attempt = (struct attempt){.token = token,
+                                .twin = job->twin,
+                                .job = job,
+                                .slot = slot,
+                                .estimate_ms = job->flow->estimate_ms,
+                                .timeout_s = job->timeout_s};
+    job->attempt = attempt;
+    kf_map_put(&sched->attempts, &attempt->token, sizeof attempt->token, attempt);
+    take_slot(sched, attempt);
+    return attempt;
+}
+
+void kf_attempt_free(struct kf_sched *sched, struct attempt *attempt)
+{
+    leave_slot(sched, attempt);
+    kf_map_remove(&sched->attempts, &attempt->token, sizeof attempt->token);
+    attempt->job->attempt = NULL;
+    free(attempt);
+}
+
+static void wait_again(struct kf_sched *sched, struct job *job)
+{
+    bool waiting = job->attempt->lost;
+    kf_attempt_free(sched, job->attempt);
+    kf_act(sched, KF_DO_SAVE, job);
+    if (!waiting)
+        kf_enqueue(sched, job, true);
+}
+
+static bool give_up(struct kf_sched *sched, struct attempt *attempt)
+{
+    if (attempt->job->attempts < KF_MAX_ATTEMPTS)
+        return false;
+    struct kf_action *end = kf_act(sched, KF_DO_END, attempt->job);
+    end->status = KF_STATUS_CRASHED;
+    end->text = kf_arena_printf(&sched->action_arena,
+                                "it was started %d times and never finished; the last time, the "
+                                "agent on %s was lost",
+                                KF_MAX_ATTEMPTS, attempt->slot->host->host.name);
+    kf_job_free(sched, attempt->job);
+    return true;
+}
+
+void kf_attempt_gone(struct kf_sched *sched, struct attempt *attempt)
+{
+    if (!give_up(sched, attempt))
+        wait_again(sched, attempt->job);
+}
+
+void kf_attempt_lose(struct kf_sched *sched, struct attempt *attempt)
+{
+    if (give_up(sched, attempt))
+        return;
+    leave_slot(sched, attempt);
+    attempt->lost = true;
+    kf_ring_push_back(&attempt->slot->host->lost, &attempt->in_slot);
+    kf_enqueue(sched, attempt->job, true);
+}
+
+void kf_attempt_revive(struct kf_sched *sched, struct attempt *attempt)
+{
+    kf_dequeue(attempt->job);
+    kf_ring_remove(&attempt->in_slot);
+    attempt->lost = false;
+    take_slot(sched, attempt);
+}
+
+/* Passes a live attempt to an equal job that somebody still wants. */
+static bool hand_over(struct kf_sched *sched, struct job *job)
+{
+    enum { MOST_TRIED = 64 };
+    struct attempt *attempt = job->attempt;
+    struct job *heir = KF_RING_FIRST(&attempt->parked, struct job, queue);
+    if (!heir || heir->flow->batch->cancelled)
+        heir = kf_next_twin(job);
+    for (int tried = 0; heir && heir != job && tried < MOST_TRIED; tried++) {
+        if (!heir->flow->batch->cancelled && !heir->attempt && !heir->answered) {
+            kf_dequeue(heir);
+            job->flow->assigned--;
+            heir->flow->assigned++;
+            job->attempt = NULL;
+            heir->attempt = attempt;
+            attempt->job = heir;
+            heir->attempts += attempt->started;
+            kf_act(sched, KF_DO_SAVE, heir);
+            return true;
+        }
+        heir = kf_next_twin(heir);
+    }
+    return false;
+}
+
+void kf_cancel_job(struct kf_sched *sched, struct job *job)
+{
+    struct attempt *attempt = job->attempt;
+    if (attempt && !attempt->lost && !hand_over(sched, job))
+        kf_act_on_token(sched, KF_DO_FORGET, attempt->slot->host, attempt->token);
+    struct kf_action *end = kf_act(sched, KF_DO_END, job);
+    end->status = KF_STATUS_CANCELLED;
+    end->text = "the batch was cancelled";
+    kf_job_free(sched, job);
+}
+
+void kf_recall_queued(struct kf_sched *sched, struct kf_sched_slot *slot, bool keep_head)
+{
+    KF_RING_EACH (attempt, &slot->attempts, struct attempt, in_slot) {
+        if (!keep_head && !attempt->started && !attempt->recalled) {
+            attempt->recalled = true;
+            kf_act_on_token(sched, KF_DO_RECALL, slot->host, attempt->token);
+        }
+        keep_head = false;
+    }
+}
+
+static struct attempt *find(struct kf_sched *sched, struct kf_sched_host *host,
+                            struct kf_hash token)
+{
+    struct attempt *attempt = kf_map_get(&sched->attempts, &token, sizeof token);
+    return attempt && attempt->slot->host == host && !attempt->lost ? attempt : NULL;
+}
+
+static bool start(struct kf_sched *sched, struct attempt *attempt)
+{
+    if (attempt->started)
+        return false;
+    attempt->started = true;
+    attempt->job->attempts++;
+    attempt->slot->progress_ms = sched->now_ms;
+    return true;
+}
+
+void kf_sched_started(struct kf_sched *sched, struct kf_sched_host *host, struct kf_hash token)
+{
+    struct attempt *attempt = find(sched, host, token);
+    if (!attempt)
+        kf_act_on_token(sched, KF_DO_FORGET, host, token);
+    else if (start(sched, attempt))
+        kf_act(sched, KF_DO_SAVE, attempt->job);
+}
+
+void kf_sched_returned(struct kf_sched *sched, struct kf_sched_host *host, struct kf_hash token)
+{
+    struct attempt *attempt = find(sched, host, token);
+    if (attempt) {
+        attempt->job->attempts -= attempt->started && attempt->job->attempts;
+        wait_again(sched, attempt->job);
+    }
+}
+
+static void strike(struct kf_sched *sched, uint32_t serial)
+{
+    KF_EACH (host, sched->fleet.hosts) {
+        KF_EACH (entry, ((struct kf_sched_host *)*host)->slots) {
+            struct kf_sched_slot *slot = *entry;
+            if (slot->serial != serial || ++slot->strikes < STRIKES || slot->hold)
+                continue;
+            kf_sched_hold(sched, slot->host, slot,
+                          kf_arena_printf(&sched->action_arena,
+                                          "%d jobs in a row crashed here and passed elsewhere",
+                                          STRIKES),
+                          true);
+            kf_act(sched, KF_DO_QUARANTINE, NULL)->job.slot = slot;
+        }
+    }
+}
+
+static void note_answer(struct kf_sched *sched, struct job *job, const struct kf_report *report)
+{
+    struct kf_sched_slot *slot = job->attempt->slot;
+    slot->strikes = 0;
+    for (size_t i = 0; i < KF_COUNT(job->crashed_on); i++)
+        if (job->crashed_on[i] && job->crashed_on[i] != slot->serial &&
+            (i == 0 || job->crashed_on[i] != job->crashed_on[0]))
+            strike(sched, job->crashed_on[i]);
+    if (report->disturbed)
+        return;
+    for (struct job *twin = kf_next_twin(job); twin && twin != job; twin = kf_next_twin(twin)) {
+        if (twin->answered || (twin->attempt && !twin->attempt->lost))
+            continue;
+        twin->answered = true;
+        kf_dequeue(twin);
+        kf_enqueue(sched, twin, false);
+    }
+}
+
+static void learn_duration(struct kf_sched *sched, struct attempt *attempt, double elapsed_ms)
+{
+    struct flow *flow = attempt->job->flow;
+    elapsed_ms = elapsed_ms > 0.05 ? KF_MIN(elapsed_ms, 1e9) : 0.05;
+    kf_charge(sched, attempt->slot->host, attempt->job, elapsed_ms - attempt->estimate_ms);
+    flow->estimate_ms = flow->measured ? (flow->estimate_ms + elapsed_ms) / 2 : elapsed_ms;
+    flow->measured = true;
+}
+
+void kf_sched_report(struct kf_sched *sched, struct kf_sched_host *host,
+                     const struct kf_report *report)
+{
+    kf_act_on_token(sched, KF_DO_FORGET, host, report->token);
+    struct attempt *attempt = find(sched, host, report->token);
+    if (!attempt)
+        return;
+    struct job *job = attempt->job;
+    start(sched, attempt);
+    if (!kf_hash_equal(report->key, job->key) ||
+        !kf_hash_equal(report->env, job->flow->route->env)) {
+        kf_attempt_gone(sched, attempt);
+        return;
+    }
+    if (!report->interrupted)
+        learn_duration(sched, attempt, report->elapsed_ms);
+    if (report->status == KF_STATUS_TIMEOUT && attempt->timeout_s < job->timeout_s) {
+        job->attempts--; /* the limit was that of the job it took over from */
+        wait_again(sched, job);
+    } else if (report->status == KF_STATUS_CRASHED && job->attempts < KF_MAX_ATTEMPTS) {
+        if (!report->interrupted)
+            job->crashed_on[job->crashed_on[0] != 0] = attempt->slot->serial;
+        wait_again(sched, job);
+    } else {
+        kf_act(sched, KF_DO_END, job)->report = report;
+        if (kf_status_is_answer(report->status))
+            note_answer(sched, job, report);
+        kf_job_free(sched, job);
+    }
+}

@@ -1,0 +1,131 @@
+/* What the scheduler's state means, for people: what runs where, and why a job waits. */
+#include "common/text.h"
+#include "coordinator/sched/internal.h"
+
+static struct kf_slot_status slot_status(const struct kf_sched_slot *slot)
+{
+    struct kf_slot_status status = {.slot = slot->name,
+                                    .device = slot->info->device,
+                                    .gpu_id = slot->info->gpu_id,
+                                    .queued = (int64_t)slot->held,
+                                    .reason = kf_text_or(slot->hold, slot->info->blocked)};
+    KF_RING_EACH (attempt, &slot->attempts, struct attempt, in_slot) {
+        if (attempt->started) {
+            status.job = KF_SOME_INT(attempt->job->id);
+            status.batch = attempt->job->flow->batch->id;
+            status.queued--;
+            break;
+        }
+    }
+    status.state = !slot->host->host.online         ? "offline"
+                   : status.job.has                 ? "running"
+                   : slot->quarantined              ? "quarantined"
+                   : slot->hold || slot->host->hold ? "drained"
+                   : slot->info->blocked            ? "blocked"
+                                                    : "idle";
+    return status;
+}
+
+struct kf_host_status kf_sched_host_status(struct kf_arena *arena, const struct kf_sched_host *host)
+{
+    const struct kf_host_state *state = host->host.state;
+    struct kf_host_status status = {.host = host->host.name, .target = host->host.target};
+    status.state = host->host.unfit     ? "unfit"
+                   : !host->host.online ? (state ? "offline" : "absent")
+                   : !host->ready       ? "connecting"
+                   : host->hold         ? "drained"
+                                        : "online";
+    status.reason = kf_text_or(host->host.unfit, host->hold);
+    if (!status.reason && state)
+        status.reason = state->problem;
+    KF_EACH (slot, host->slots) {
+        status.busy += (int64_t)(*slot)->held;
+        if ((*slot)->info)
+            *KF_PUSH(arena, &status.slots) = slot_status(*slot);
+    }
+    return status;
+}
+
+struct census {
+    size_t usable;
+    bool others; /* a usable slot works for another batch */
+    const struct kf_sched_slot *barred;
+    const struct kf_sched_host *absent;
+    bool timeless; /* a usable slot has no time limit */
+};
+
+static struct census take_census(const struct flow *flow)
+{
+    struct census census = {0};
+    KF_RING_EACH (link, &flow->route->links, struct link, in_route) {
+        if (!link->host->ready) {
+            census.absent = link->host;
+            continue;
+        }
+        KF_EACH (slot, link->host->slots) {
+            if (kf_link_serves(link, *slot)) {
+                census.usable++;
+                census.others |= (*slot)->held;
+                census.timeless |= !link->host->ends_ms;
+            } else if (kf_link_has(link, *slot)) {
+                census.barred = *slot;
+            }
+        }
+    }
+    return census;
+}
+
+static const char *why_barred(struct kf_arena *arena, const struct kf_sched_slot *slot)
+{
+    const char *hold = kf_text_or(slot->host->hold, slot->hold);
+    if (hold)
+        return kf_arena_printf(arena, "%s:%s is %s (%s); `kfleet resume` puts it back",
+                               slot->host->host.name, slot->name,
+                               slot->quarantined ? "quarantined" : "drained", hold);
+    return kf_arena_printf(arena, "%s:%s: %s", slot->host->host.name, slot->name,
+                           slot->info->blocked);
+}
+
+static const char *why_waiting(struct kf_sched *sched, struct kf_arena *arena,
+                               const struct flow *flow)
+{
+    const struct route *route = flow->route;
+    struct census census = take_census(flow);
+    if (census.usable && !census.others && !census.timeless)
+        return "no agent has enough of its allocation left for the job's time-out";
+    if (census.usable)
+        return kf_arena_printf(arena, "the %zu slot%s that can run it %s busy", census.usable,
+                               kf_plural((int64_t)census.usable),
+                               census.usable == 1 ? "is" : "are");
+    if (census.barred)
+        return why_barred(arena, census.barred);
+    struct kf_resolution now =
+        kf_fleet_resolve(arena, &sched->fleet, route->kind, &route->selector);
+    if (now.pending)
+        return "an agent is finding out what software it has";
+    if (census.absent)
+        return kf_arena_printf(arena, "no agent that can run it is connected; %s was",
+                               census.absent->host.name);
+    return kf_text_or(now.problem, "no agent there has connected yet");
+}
+
+void kf_sched_explain(struct kf_sched *sched, struct kf_arena *arena,
+                      const struct kf_sched_batch *batch, bool stuck_only, struct kf_waits *waits)
+{
+    enum { MOST_LINES = 16 };
+    int lines = 0;
+    KF_RING_EACH (flow, &batch->flows, struct flow, in_batch) {
+        if (batch->cancelled || flow->jobs == flow->assigned || (stuck_only && flow->assigned))
+            continue;
+        if (++lines > MOST_LINES)
+            return;
+        *KF_PUSH(arena, waits) = (struct kf_wait_status){
+            .batch = batch->id,
+            .owner = batch->owner,
+            .kind = flow->route->kind->name,
+            .on = *flow->route->selector.text ? flow->route->selector.text : NULL,
+            .jobs = (int64_t)(flow->jobs - flow->assigned),
+            .reason = why_waiting(sched, arena, flow),
+        };
+    }
+}

@@ -1,0 +1,142 @@
+/* Private to the scheduler.
+ *
+ * A route is a place that jobs wait for: a kind, an environment and a selector. A link says which
+ * of a host's slots serve a route. Within a route each owner has a lane, and within a lane each
+ * batch has a flow, which holds its waiting jobs in order. */
+#pragma once
+
+#include "common/map.h"
+#include "coordinator/sched/sched.h"
+
+struct route {
+    struct kf_hash id;
+    const struct kf_kind *kind;
+    struct kf_hash env;
+    struct kf_selector selector;
+    bool share;
+    bool stale; /* its environment has gone, and there are others */
+    struct kf_arena arena;
+    struct kf_ring all, links, lanes;
+    struct kf_ring first; /* urgent and retried jobs */
+    size_t flows;
+};
+
+struct link {
+    struct route *route;
+    struct kf_sched_host *host;
+    const char *stack;
+    uint64_t slots[KF_MAX_SLOTS / 64];
+    struct kf_ring in_route, in_host;
+};
+
+struct lane {
+    const char *owner; /* interned, so that addresses compare */
+    struct kf_ring in_route, flows;
+};
+
+struct flow {
+    struct kf_sched_batch *batch;
+    struct route *route;
+    struct lane *lane; /* NULL while it has nothing to give */
+    struct kf_ring in_lane, in_batch, waiting;
+    size_t jobs, assigned;
+    double estimate_ms;
+    bool measured;
+};
+
+/* How much of one host's time an owner has had. */
+struct kf_account {
+    const char *owner;
+    double used_ms;
+};
+
+struct job {
+    int64_t id;
+    struct kf_hash key;
+    struct kf_hash twin; /* of key and environment; zero if it joins no other job */
+    struct flow *flow;
+    struct attempt *attempt; /* live or lost */
+    struct kf_ring queue;    /* in a flow, a route's `first`, an attempt's `parked` or `answered` */
+    struct kf_ring in_batch;
+    struct kf_ring twins; /* a ring with no head */
+    double timeout_s;
+    uint32_t crashed_on[KF_MAX_ATTEMPTS - 1]; /* slots' serials */
+    uint8_t attempts;
+    bool answered;
+};
+
+struct attempt {
+    struct kf_hash token, twin;
+    struct job *job;
+    struct kf_sched_slot *slot;
+    struct kf_ring in_slot; /* or in its host's `lost` */
+    struct kf_ring parked;
+    double estimate_ms, timeout_s;
+    bool started, recalled;
+    /* Its host fell silent, and its job waits again; it revives if the host returns first. */
+    bool lost;
+    bool held; /* scratch, for a hello */
+};
+
+struct kf_sched {
+    struct kf_hash seed;
+    uint64_t tokens;
+    uint32_t serials;
+    int64_t now_ms, lease_ms, swept_ms;
+    struct kf_arena arena; /* owners, and the fleet's list */
+    struct kf_fleet fleet;
+    bool routes_in_doubt;
+    struct kf_map hosts, routes, owners, attempts;
+    struct kf_map twins;   /* any one job of each group */
+    struct kf_map flights; /* each group's live attempt */
+    struct kf_ring all_routes, cancelling, answered;
+    struct kf_ring idle, busy; /* slots that may have room and work */
+    struct kf_arena action_arena;
+    struct {
+        KF_LIST(struct kf_action);
+    } actions;
+    size_t next_action;
+};
+
+/* sched.c */
+struct kf_action *kf_act(struct kf_sched *sched, enum kf_action_type type, const struct job *job);
+void kf_act_on_token(struct kf_sched *sched, enum kf_action_type type, struct kf_sched_host *host,
+                     struct kf_hash token);
+
+/* routes.c */
+struct route *kf_route_for(struct kf_sched *sched, const struct kf_sched_job *job);
+void kf_route_free(struct kf_sched *sched, struct route *route);
+void kf_unlink_host(struct kf_sched_host *host);
+void kf_link_host(struct kf_sched *sched, struct kf_sched_host *host);
+void kf_review_routes(struct kf_sched *sched);
+bool kf_link_has(const struct link *link, const struct kf_sched_slot *slot);
+/* Whether the slot may be given one of the route's jobs now, room apart. */
+bool kf_link_serves(const struct link *link, const struct kf_sched_slot *slot);
+
+/* queue.c */
+const char *kf_owner(struct kf_sched *sched, const char *name);
+void kf_enqueue(struct kf_sched *sched, struct job *job, bool front);
+void kf_dequeue(struct job *job);
+void kf_job_free(struct kf_sched *sched, struct job *job);
+struct job *kf_next_twin(const struct job *job);
+
+/* attempts.c */
+struct attempt *kf_attempt_new(struct kf_sched *sched, struct job *job, struct kf_sched_slot *slot,
+                               struct kf_hash token);
+void kf_attempt_free(struct kf_sched *sched, struct attempt *attempt);
+/* Its host no longer has it: the job waits again, or ends if it has had its tries. */
+void kf_attempt_gone(struct kf_sched *sched, struct attempt *attempt);
+void kf_attempt_lose(struct kf_sched *sched, struct attempt *attempt);
+void kf_attempt_revive(struct kf_sched *sched, struct attempt *attempt);
+void kf_cancel_job(struct kf_sched *sched, struct job *job);
+void kf_recall_queued(struct kf_sched *sched, struct kf_sched_slot *slot, bool keep_head);
+
+/* dispatch.c */
+void kf_wake_slot(struct kf_sched *sched, struct kf_sched_slot *slot);
+void kf_wake_route(struct kf_sched *sched, struct route *route);
+void kf_charge(struct kf_sched *sched, struct kf_sched_host *host, const struct job *job,
+               double ms);
+void kf_watch_slot(struct kf_sched *sched, struct kf_sched_slot *slot);
+
+/* hosts.c */
+void kf_watch_host(struct kf_sched *sched, struct kf_sched_host *host);

@@ -1,0 +1,184 @@
+/* The scheduler. It does no I/O and reads no clock: events are calls, and what must be done about
+ * them is a list of actions. The caller drains that list after every call, makes what it writes
+ * durable, and only then sends anything. If a write fails, it sends nothing, frees the scheduler
+ * and builds another from the store, just as after a crash.
+ *
+ *   add --> waiting --dispatch--> assigned --report, cancel, third loss--> END
+ *            |  ^  ^                 |
+ *            |  |  +--returned, crashed, lost
+ *            |  parked: an equal job is running
+ *            +--> RECHECK: an equal job was answered, or its environment has gone
+ *
+ * After END or RECHECK the scheduler has forgotten the job. */
+#pragma once
+
+#include "common/ring.h"
+#include "proto/admin.h"
+#include "proto/fleet.h"
+#include "proto/session.h"
+
+#define KF_MAX_ATTEMPTS 3
+
+struct kf_sched;
+
+struct kf_sched_slot {
+    const char *name;
+    struct kf_sched_host *host;
+    const struct kf_slot_info *info; /* NULL if the host's state has no such slot */
+    char *hold;                      /* why it is drained or quarantined, or NULL */
+    bool quarantined;
+    size_t held; /* attempts, running or queued */
+
+    /* Private. */
+    size_t index; /* in the host's state */
+    uint32_t serial;
+    struct kf_ring attempts, hunger;
+    double queued_ms;
+    int64_t progress_ms;
+    bool stalled;
+    int strikes;
+};
+
+struct kf_sched_host {
+    struct kf_host host; /* first, so that the fleet's hosts can be cast back */
+    char *hold;          /* why it is drained, or NULL */
+    struct {
+        KF_LIST(struct kf_sched_slot *);
+    } slots;
+    struct kf_hash boot;
+    int64_t session; /* 0: none is open */
+    int64_t heard_ms;
+    bool ready; /* it has sent its state in this session */
+    void *user;
+
+    /* Private. */
+    struct kf_arena arena, state_arena;
+    int64_t last_session, received, sent;
+    int64_t doubted_ms, probing_ms, ends_ms;
+    struct kf_ring links, lost;
+    struct {
+        KF_LIST(struct kf_account);
+    } accounts;
+    double served_ms;
+};
+
+/* The caller zeroes it, sets the first three members, and keeps it while it has jobs. */
+struct kf_sched_batch {
+    const char *id, *owner;
+    bool urgent;
+
+    /* Private. */
+    bool cancelled;
+    struct kf_ring jobs, flows, cancelling;
+};
+
+struct kf_sched_job {
+    int64_t id;
+    struct kf_sched_batch *batch;
+    const struct kf_kind *kind;
+    struct kf_hash key, env; /* env is zero until it is known */
+    const char *on;          /* a selector that parses, or NULL */
+    double timeout_s;
+    bool share;
+    bool joins; /* an equal job's answer will do */
+    /* As last saved. */
+    int attempts;
+    struct kf_hash token;
+    struct kf_sched_slot *slot; /* NULL: no attempt */
+    bool started;
+};
+
+enum kf_action_type {
+    KF_DO_SAVE,       /* write job's attempts, token, slot and started */
+    KF_DO_ASSIGN,     /* the same, then send the job to its slot, to run with `stack` */
+    KF_DO_END,        /* write job's final record: `report`, or else `status` and `text` */
+    KF_DO_RECHECK,    /* look job up in the cache, resolve it again, and add it back if need be */
+    KF_DO_RECALL,     /* send `token` to `host` */
+    KF_DO_FORGET,     /* likewise */
+    KF_DO_SAVE_HOST,  /* write host's state and whether it is online */
+    KF_DO_QUARANTINE, /* write job.slot's hold */
+};
+
+struct kf_action {
+    enum kf_action_type type;
+    struct kf_sched_job job;
+    struct kf_sched_host *host;
+    struct kf_hash token;
+    const char *stack;
+    const struct kf_report *report; /* the one that was passed in */
+    enum kf_status status;
+    const char *text;
+    bool hurry; /* a slot stands idle until this is sent */
+};
+
+/* Tokens follow from `seed`, which must never repeat. */
+struct kf_sched *kf_sched_new(struct kf_hash seed, int64_t lease_ms, int64_t now_ms);
+void kf_sched_free(struct kf_sched *sched);
+bool kf_sched_next_action(struct kf_sched *sched, struct kf_action *ret);
+
+/* Time. Call it before any other event, and at least ten times a second. */
+void kf_sched_advance(struct kf_sched *sched, int64_t now_ms);
+void kf_sched_set_lease(struct kf_sched *sched, int64_t lease_ms);
+int64_t kf_sched_heartbeat_ms(const struct kf_sched *sched);
+
+/* Jobs. */
+void kf_sched_add(struct kf_sched *sched, const struct kf_sched_job *job);
+/* None of its jobs is assigned from now on; kf_sched_work ends them. */
+void kf_sched_cancel(struct kf_sched *sched, struct kf_sched_batch *batch);
+/* Ends or rechecks up to `limit` jobs that are due for it. False if there were none. */
+bool kf_sched_work(struct kf_sched *sched, size_t limit);
+/* Assigns up to `limit` jobs. False if there were none. */
+bool kf_sched_dispatch(struct kf_sched *sched, size_t limit);
+
+/* Hosts. The fleet's `targets` are the caller's to set. */
+struct kf_fleet *kf_sched_fleet(struct kf_sched *sched);
+struct kf_sched_host *kf_sched_find_host(struct kf_sched *sched, const char *name);
+/* `saved` gives its name and target, and its state and whether it was online if it is restored. */
+struct kf_sched_host *kf_sched_add_host(struct kf_sched *sched, const struct kf_host *saved);
+/* Its jobs go to others. Drain the actions before kf_sched_remove_host. */
+void kf_sched_lose_host(struct kf_sched *sched, struct kf_sched_host *host);
+void kf_sched_remove_host(struct kf_sched *sched, struct kf_sched_host *host);
+void kf_sched_place_host(struct kf_sched *sched, struct kf_sched_host *host, const char *target,
+                         const char *unfit);
+/* Makes it if need be. */
+struct kf_sched_slot *kf_sched_slot(struct kf_sched *sched, struct kf_sched_host *host,
+                                    const char *name);
+/* Drains the slot, or with none the host; a NULL reason resumes. */
+void kf_sched_hold(struct kf_sched *sched, struct kf_sched_host *host, struct kf_sched_slot *slot,
+                   const char *reason, bool quarantine);
+
+/* Sessions; proto/session.h has the rules. */
+enum kf_verdict {
+    KF_ACCEPT,
+    KF_IGNORE, /* it is old */
+    KF_RESET,  /* tell the agent to say hello again */
+    KF_TAKEN,  /* a live agent has this key already */
+};
+/* `reachable`: whether the connection of the host's present session still stands. */
+enum kf_verdict kf_sched_hello(struct kf_sched *sched, struct kf_sched_host *host,
+                               const struct kf_hello *hello, bool reachable);
+/* After KF_ACCEPT, pass the update's members on, in order. */
+enum kf_verdict kf_sched_hear(struct kf_sched *sched, struct kf_sched_host *host,
+                              const struct kf_update *update);
+/* Copies the state, which kf_host_state_prepare has passed. */
+void kf_sched_set_state(struct kf_sched *sched, struct kf_sched_host *host,
+                        const struct kf_host_state *state);
+void kf_sched_started(struct kf_sched *sched, struct kf_sched_host *host, struct kf_hash token);
+void kf_sched_returned(struct kf_sched *sched, struct kf_sched_host *host, struct kf_hash token);
+void kf_sched_report(struct kf_sched *sched, struct kf_sched_host *host,
+                     const struct kf_report *report);
+/* Numbers the next orders. False if no session is open, and then they are not to be sent. */
+bool kf_sched_stamp(struct kf_sched_host *host, struct kf_orders *orders);
+/* Its next update is answered with a reset. Its lease runs on. */
+void kf_sched_end_session(struct kf_sched_host *host);
+
+/* Questions. */
+struct kf_host_status kf_sched_host_status(struct kf_arena *arena,
+                                           const struct kf_sched_host *host);
+/* Appends a line for each place that the batch has jobs waiting for. With `stuck_only`, not if
+ * they merely wait their turn behind their own batch. */
+struct kf_waits {
+    KF_LIST(struct kf_wait_status);
+};
+void kf_sched_explain(struct kf_sched *sched, struct kf_arena *arena,
+                      const struct kf_sched_batch *batch, bool stuck_only, struct kf_waits *waits);
