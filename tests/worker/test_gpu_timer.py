@@ -75,6 +75,8 @@ class Gpu:
 
 
 class Work:
+    needs_preparing = True
+
     def __init__(self, gpu: Gpu, call: Callable[[], object]) -> None:
         self.prepare = lambda: gpu.launch("restore", 3)
         self.call = call
@@ -119,6 +121,22 @@ def test_cache_is_emptied_after_restoring(gpu: Gpu, flush_bytes: int, before: li
     names = [launch.name for launch in gpu.history if launch.name != "spin"]
     expected = [*before, "add"] * 10
     assert names[-len(expected) :] == expected
+
+
+@pytest.mark.parametrize("names", [["gemm", "gemm"], ["gemm", "flush"], []])
+def test_flush_ends_a_call_that_needs_no_preparing(gpu: Gpu, names: list[str]) -> None:
+    def call() -> None:
+        for name in names:
+            gpu.launch(name, 5)
+
+    work: Any = SimpleNamespace(needs_preparing=False, prepare=lambda: None, call=call)
+    timer = timer_of(gpu)
+    gpu.history.clear()
+    gpu.stop()
+    timing = timer.measure(work, Options(flush_bytes=1 << 16))
+    assert timing.times == [5 * len(names)] * 10
+    assert [launch.name for launch in timing.launches] == names
+    assert sum(launch.name == "spin" for launch in gpu.history) == 12
 
 
 def test_heavy_calls_rest_in_between(gpu: Gpu) -> None:

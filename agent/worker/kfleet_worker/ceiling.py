@@ -19,6 +19,8 @@ _NEXT_SIZE_LIMIT_US = 6000  # a product twice as wide takes eight times as long
 
 
 class _Work:
+    needs_preparing = False
+
     def __init__(self, function: Callable[[], Any]) -> None:
         self.call = function
 

@@ -1,6 +1,7 @@
 """Times a call on a GPU from the device's own records.
 
 A round is one window of records:   marker | prepare, flush, marker, CALL, marker and rest | ...
+With nothing to prepare and no rest, the next flush stands in for the second marker.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from .clock import STEP_US, ClockWatch, Sensor
 from .device import Device
 from .neighbour import Neighbour
 from .recorder import Recorder
-from .records import Launch, MarkerMismatch, split_calls, total_us
+from .records import Launch, MarkerMismatch, split_brief_calls, split_calls, total_us
 from .request import Options
 from .timer import Flusher, Work
 
@@ -32,6 +33,7 @@ _WAKE_STEPS = 10
 class _Plan:
     cold: bool
     serial: bool = True  # wait for the whole device around each call
+    brief: bool = False  # one marker a call; launches are most of a light op's cost
     spare_marker: str = ""  # its name, if the call itself launches the spinning kernel
     busy_us: float = 0.0  # of one call and its preparation
 
@@ -66,8 +68,10 @@ class GpuTimer:
         # The wall clock bounds a call's work, and costs far less than a round of records.
         bound_us = self._wall_us(work)
         if not pacing.rest_between_calls_us(bound_us):
+            brief = plan.cold and not work.needs_preparing
+            light = _Plan(plan.cold, serial=False, brief=brief, busy_us=bound_us)
             with contextlib.suppress(MarkerMismatch):
-                return self._measure(work, replace(plan, serial=False, busy_us=bound_us), options)
+                return self._measure(work, light, options)
         return self._measure(work, self._pilot(work, plan), options)
 
     def _wall_us(self, work: Work) -> float:
@@ -121,7 +125,7 @@ class GpuTimer:
             rested = rested and (not settle or self._clock.settle())
             new = self._round(work, plan, 1 if careful else count)
             if new.side_streams and not plan.serial:
-                plan = replace(plan, serial=True)
+                plan = replace(plan, serial=True, brief=False)
                 continue
             calls += new.calls
             times += map(total_us, new.calls)
@@ -133,7 +137,7 @@ class GpuTimer:
         launches = self._recorder.record(lambda: self._enqueue(work, plan, count))
         spin = self._recorder.spin_name
         marker = plan.spare_marker or spin
-        calls = split_calls(launches, marker, count)
+        calls = (split_brief_calls if plan.brief else split_calls)(launches, marker, count)
         first = next(at for at, launch in enumerate(launches) if launch.name == marker)
         earlier, window = launches[:first], launches[first:]
         # Reading memory stays far below any power cap, so the flush needs no rest.
@@ -145,7 +149,7 @@ class GpuTimer:
     def _enqueue(self, work: Work, plan: _Plan, count: int) -> None:
         rest_us = pacing.rest_between_calls_us(plan.busy_us)
         self._mark(plan)
-        for _ in range(count):
+        for index in range(count):
             work.prepare()
             self._fence(plan)
             if plan.cold:
@@ -154,7 +158,8 @@ class GpuTimer:
             self._fence(plan)
             work.call()
             self._fence(plan)
-            self._mark(plan, rest_us)
+            if not plan.brief or index == count - 1:
+                self._mark(plan, rest_us)
             if rest_us:
                 self._clock.sample()
         self._clock.sample()

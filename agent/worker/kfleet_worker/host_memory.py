@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import os
 import re
 import resource
 from pathlib import PurePosixPath
@@ -15,14 +13,8 @@ _M_MMAP_THRESHOLD = -3
 _SHARE_OF_FREE = 0.8
 
 
-@functools.lru_cache(maxsize=1)
-def _statm_fd(_pid: int) -> int:
-    return os.open("/proc/self/statm", os.O_RDONLY)
-
-
 def _statm(field: int) -> int:
-    # Read after every job, and opening it costs several times the read.
-    return int(os.pread(_statm_fd(os.getpid()), 256, 0).split()[field]) * resource.getpagesize()
+    return int(read_text("/proc/self/statm").split()[field]) * resource.getpagesize()
 
 
 def resident_bytes() -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import threading
+import time
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ _KEPT_HOST_BYTES = 256 << 20
 _KEPT_GPU_BYTES = 1 << 30
 _HOST_GROWTH_BYTES = {"cpu": 1 << 30, "gpu": 3 << 30}  # a GPU's libraries load as they are used
 _GPU_GROWTH_BYTES = 256 << 20
+_GPU_CHECK_EVERY_S = 0.02  # a check after every job would slow a sweep of light ops
 
 # Read from torch._C, where each costs a fraction of a microsecond. Releases differ in which exist.
 _SWITCHES = [
@@ -64,6 +66,7 @@ class Hygiene:
         self._switches = _switches()
         self._threads = threading.active_count()
         self._resident = host_memory.resident_bytes()
+        self._checked_at = 0.0
 
     def clean_up(self, own_bytes: int) -> bool:
         """False if the worker is unfit for another job. It keeps `own_bytes` on the device."""
@@ -72,6 +75,10 @@ class Hygiene:
         if _switches() != self._switches:
             return False
         if self._device.is_gpu:
+            self._device.synchronize()  # raises if the job broke the context
+            if time.monotonic() - self._checked_at < _GPU_CHECK_EVERY_S:
+                return True
+            self._checked_at = time.monotonic()
             return self._release_gpu(own_bytes) and self._growth() < _HOST_GROWTH_BYTES["gpu"]
         if self._growth() - own_bytes > _KEPT_HOST_BYTES:
             gc.collect()
@@ -82,7 +89,6 @@ class Hygiene:
         return host_memory.resident_bytes() - self._resident
 
     def _release_gpu(self, own_bytes: int) -> bool:
-        self._device.synchronize()  # raises if the job broke the context
         used, held = _gpu_bytes()
         if used - own_bytes > _GPU_GROWTH_BYTES or held - own_bytes > _KEPT_GPU_BYTES:
             gc.collect()

@@ -69,16 +69,28 @@ def without_waiting(launches: Iterable[Launch]) -> list[Launch]:
     return result
 
 
-def split_calls(launches: Iterable[Launch], marker: str, count: int) -> list[list[Launch]]:
-    """One marker starts the window; then each of `count` calls lies between a pair of markers."""
+def _between_markers(launches: Iterable[Launch], marker: str, markers: int) -> list[list[Launch]]:
     ordered = without_waiting(launches)
     marks = [index for index, launch in enumerate(ordered) if launch.name == marker]
-    if len(marks) != 2 * count + 1:
+    if len(marks) != markers:
         raise MarkerMismatch(
-            f"the GPU's activity records are incomplete ({len(marks)} of {2 * count + 1} markers);"
+            f"the GPU's activity records are incomplete ({len(marks)} of {markers} markers);"
             " is another profiler attached?"
         )
-    return [ordered[first + 1 : last] for first, last in zip(marks[1::2], marks[2::2])]
+    return [ordered[first + 1 : last] for first, last in zip(marks, marks[1:])]
+
+
+def split_calls(launches: Iterable[Launch], marker: str, count: int) -> list[list[Launch]]:
+    """One marker starts the window; then each of `count` calls lies between a pair of markers."""
+    return _between_markers(launches, marker, 2 * count + 1)[1::2]
+
+
+def split_brief_calls(launches: Iterable[Launch], marker: str, count: int) -> list[list[Launch]]:
+    """The window is a marker, `count` times a flush, a marker and a call, and a last marker."""
+    flush, *calls = _between_markers(launches, marker, count + 2)
+    if len(flush) != 1 or not all(call and call.pop().name == flush[0].name for call in calls[:-1]):
+        raise MarkerMismatch("a call does not end at the next flush")
+    return calls
 
 
 def total_us(launches: Iterable[Launch]) -> float:

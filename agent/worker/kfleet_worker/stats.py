@@ -11,8 +11,8 @@ from .records import Launch, total_us
 
 MIN_RUNS = 10
 MAX_RUNS = 100
-_STEADY_SHARE = 0.01
-_STEADY_US = 0.05  # device timers tick in steps of some tens of nanoseconds
+_STEADY_SHARE = 0.015
+_STEADY_US = 0.1  # device timers tick in steps of some tens of nanoseconds
 
 
 def median_index(times: Sequence[float]) -> int:

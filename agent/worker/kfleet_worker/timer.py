@@ -16,6 +16,8 @@ _ROW_BYTES = 1 << 15
 
 
 class Work(Protocol):
+    needs_preparing: bool  # False if `prepare` does nothing
+
     def prepare(self) -> None:
         """Untimed; precedes every call."""
 

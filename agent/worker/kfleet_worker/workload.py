@@ -48,7 +48,7 @@ class Workload:
 
     def __init__(self, request: Request, device: Device) -> None:
         self._device = device
-        self._backward = request.backward
+        self._backward = self.needs_preparing = request.backward
         names = (*(spec.name for spec in request.inputs), *(name for name, _ in request.lets))
         self._function: Callable[..., Any] = compile_expression(request.expression, names).function
         self.values: dict[str, Any] = {}
@@ -72,6 +72,7 @@ class Workload:
     def protect(self, positions: Collection[int]) -> None:
         """From now on, `prepare` restores these members of `tensors`."""
         self._snapshots = [_Snapshot(self.tensors[position]) for position in positions]
+        self.needs_preparing = True
 
     def compile(self) -> None:
         # A pool of compiler processes would still be starting up while the op is timed.
