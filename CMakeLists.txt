@@ -40,7 +40,7 @@ kf_layer(coordinator USES store)
 kf_layer(cli USES agent coordinator)
 
 kf_embed(analysis kf_builtin_peaks ${PROJECT_SOURCE_DIR}/configs/peaks.yaml)
-#kf_embed_python(agent kf_worker_zip ${PROJECT_SOURCE_DIR}/agent/worker)
+kf_embed_python(agent kf_worker_zip ${PROJECT_SOURCE_DIR}/agent/worker)
 
 add_executable(kfleet cli/main.c)
 target_link_libraries(kfleet PRIVATE kf_cli)

@@ -20,6 +20,14 @@ struct kf_spawn {
 /* The child starts with no signal blocked or ignored. */
 int kf_spawn(const struct kf_spawn *spawn, pid_t *ret, struct kf_error *err);
 
+/* Runs a short program and gives what it printed on stdout, followed by a NUL. It fails unless the
+ * program exits with 0 in time. spawn->fds is not used. */
+int kf_spawn_and_read(struct kf_arena *arena, const struct kf_spawn *spawn, int timeout_ms,
+                      struct kf_bytes *ret, struct kf_error *err);
+
+/* The ids of this process's children, unreaped ones too. It reads all of /proc. */
+struct kf_ints kf_own_children(struct kf_arena *arena);
+
 /* The path of this executable, or NULL. */
 const char *kf_own_path(struct kf_arena *arena);
 /* Lifts the limit on open files as far as it goes. */

@@ -1,0 +1,56 @@
+/* This machine's GPUs. All that differs between makers is in a kf_vendor. */
+#pragma once
+
+#include "proto/env.h"
+
+#define KF_MAX_GPUS 64
+
+struct kf_gpu {
+    const struct kf_vendor *vendor;
+    void *handle;  /* the vendor's */
+    int64_t index; /* as the vendor's own tools count */
+    const char *id, *name, *arch;
+    char driver[96];
+    struct kf_opt_int power_limit_w;
+    bool lost;    /* the driver no longer reaches it */
+    bool visible; /* to the agent, by the variables that it inherited */
+    bool enabled; /* visible, and not left out by the inventory */
+    bool apart;   /* it proved unlike the others of its model, so it is probed by itself */
+};
+struct kf_gpus {
+    KF_LIST(struct kf_gpu);
+};
+
+/* Why GPUs that seem to be there cannot be used. */
+struct kf_trouble {
+    const char *found, *fix;
+};
+
+struct kf_vendor {
+    const char *name;
+    const char *backend; /* as in kf_env */
+    const char *mask;    /* the variable that picks among its GPUs, by index or id */
+    struct kf_trouble (*discover)(struct kf_arena *arena, struct kf_gpus *gpus);
+    /* Reads driver, power_limit_w and lost again. */
+    void (*refresh)(struct kf_gpu *gpu);
+    /* How many processes have a compute context on it. */
+    size_t (*count_processes)(const struct kf_gpu *gpu);
+    /* Adds what tells this driver and these cards from others, in microseconds and no library. */
+    void (*identify)(struct kf_arena *arena, struct kf_strings *facts);
+};
+extern const struct kf_vendor kf_vendor_nvidia;
+extern const struct kf_vendor *const kf_vendors[]; /* NULL-terminated */
+
+/* Whether a process with these variables would see it. */
+bool kf_gpu_is_visible(const struct kf_gpus *gpus, const struct kf_gpu *gpu,
+                       const struct kf_strings *variables);
+/* Sets the masks that leave a process only this GPU, or none if it is NULL. */
+void kf_gpu_pin(struct kf_arena *arena, const struct kf_gpu *gpu, struct kf_strings *variables);
+/* True if its driver or power limit has changed. */
+bool kf_gpu_refresh(struct kf_gpu *gpu);
+
+const char *kf_cpu_name(struct kf_arena *arena);
+/* How many this process may use. */
+int64_t kf_cpu_count(void);
+/* What is known of a device without any tool. NULL is the CPU. */
+struct kf_env kf_device_env(struct kf_arena *arena, const struct kf_gpu *gpu);

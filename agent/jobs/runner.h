@@ -1,0 +1,83 @@
+/* How the agent runs one kind of job. A new kind is a file here and a row in runners.c.
+ *
+ * A runner never waits. Each of its functions does exactly one of two things: it begins a step
+ * (kf_job_run, kf_job_ask or kf_job_meet_worker), naming the function that goes on afterwards; or
+ * it ends the job (kf_job_finish, kf_job_found or kf_job_fail). A job may be abandoned between any
+ * two of them, so all that a runner keeps must live in the job's arena. */
+#pragma once
+
+#include "agent/process/worker.h"
+#include "agent/stacks/stack.h"
+#include "proto/kind.h"
+#include "proto/session.h"
+
+struct kf_job {
+    struct kf_arena arena;
+    struct kf_host *host;
+    struct kf_live_stack *stack;
+    const struct kf_gpu *gpu; /* NULL: the CPU */
+    const struct kf_runner *runner;
+    void *state; /* the runner's */
+
+    /* These are not set in a probe. */
+    const void *request;
+    const struct kf_env *env;
+    struct kf_hash env_hash;
+    const char *workspace; /* the folder that holds the request's workspace, if it has one */
+    bool foreign;          /* a stranger's process is on the GPU */
+
+    double timeout_s;
+    struct kf_output log;    /* for `logs`; what a worker prints lands here by itself */
+    struct kf_strings watch; /* a probe adds the paths whose change would alter what it says */
+};
+
+struct kf_runner {
+    const struct kf_kind *kind;
+    /* Finds the environment of the job's stack and device. Failing gives the offer a problem. */
+    void (*probe)(struct kf_job *job);
+    void (*start)(struct kf_job *job);
+};
+extern const struct kf_runner *const kf_runners[]; /* NULL-terminated */
+/* -1 if there is none. */
+int kf_runner_index(const char *kind);
+
+/* What came of a step. */
+struct kf_outcome {
+    /* Set if the step did not run its course: a time-out, or a crash of its worker or supervisor.
+     * A command that exits with an error, or cannot be started, has run its course. */
+    const char *failure;
+    enum kf_status status; /* of that failure */
+
+    struct kf_ending ending;           /* of a command */
+    const struct kf_output *out, *err; /* of a command; they last until the next step */
+    struct kf_bytes answer;            /* of a worker */
+};
+typedef void kf_job_next(struct kf_job *job, const struct kf_outcome *outcome);
+
+struct kf_command {
+    struct kf_strings words;
+    struct kf_strings variables; /* beyond the stack's and the GPU's */
+    const char *folder;          /* NULL: the workspace, or else the scratch folder */
+};
+
+/* The steps share the job's time-out. Starting a worker does not count against it. */
+void kf_job_run(struct kf_job *job, const struct kf_command *command, kf_job_next *next);
+/* Sends the slot's Python worker one line of JSON, which must last as long as the job. If that
+ * worker is not in the job's environment, the job is given back instead. */
+void kf_job_ask(struct kf_job *job, struct kf_bytes line, kf_job_next *next);
+/* Has the next question go to a new worker. */
+void kf_job_retire_worker(struct kf_job *job);
+/* Gives the steps that follow a time-out of their own. */
+void kf_job_allow(struct kf_job *job, double seconds);
+/* For a probe: starts a worker, whose files join job->watch. kf_job_worker_env then works. */
+void kf_job_meet_worker(struct kf_job *job, kf_job_next *next);
+struct kf_env kf_job_worker_env(struct kf_job *job);
+/* A folder that is empty when the job starts and emptied after it; NULL if it cannot be made. */
+const char *kf_job_scratch(struct kf_job *job, struct kf_error *err);
+
+/* The runner sets what it knows: status, error, flags, result and so on. The output is job->log,
+ * unless the report has one. `result` (may be NULL) is of the kind's result table. */
+void kf_job_finish(struct kf_job *job, const struct kf_report *report, const void *result);
+void kf_job_found(struct kf_job *job, const struct kf_env *env);
+void kf_job_fail(struct kf_job *job, enum kf_status status, const char *format, ...)
+    KF_PRINTF(3, 4);

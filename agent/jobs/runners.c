@@ -1,0 +1,13 @@
+#include "agent/jobs/runner.h"
+
+extern const struct kf_runner kf_runner_trace, kf_runner_run;
+
+const struct kf_runner *const kf_runners[] = {&kf_runner_trace, &kf_runner_run, NULL};
+
+int kf_runner_index(const char *kind)
+{
+    for (int i = 0; kf_runners[i]; i++)
+        if (strcmp(kf_runners[i]->kind->name, kind) == 0)
+            return i;
+    return -1;
+}

@@ -1,0 +1,360 @@
+#include "agent/jobs/task.h"
+
+#include "agent/stacks/variables.h"
+#include "common/clock.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+enum { MAX_WORKER_STARTS = 3 };
+
+static struct kf_task *task_of(struct kf_job *job)
+{
+    return KF_CONTAINER(job, struct kf_task, job);
+}
+
+struct kf_task *kf_task_new(struct kf_station *station, struct kf_live_stack *stack,
+                            const struct kf_runner *runner, double timeout_s)
+{
+    struct kf_task *task = kf_alloc(sizeof *task);
+    task->job = (struct kf_job){
+        .host = station->host, .stack = stack, .gpu = station->gpu, .runner = runner};
+    task->station = station;
+    task->since_wall_ms = kf_wall_ms();
+    kf_job_allow(&task->job, timeout_s);
+    return task;
+}
+
+void kf_job_allow(struct kf_job *job, double seconds)
+{
+    job->timeout_s = seconds;
+    task_of(job)->left_ms = (int64_t)(KF_MIN(seconds, 1e9) * KF_SECOND) + 1;
+}
+
+void kf_job_finish(struct kf_job *job, const struct kf_report *report, const void *result)
+{
+    struct kf_task *task = task_of(job);
+    task->state = KF_TASK_ENDED;
+    task->report = *report;
+    if (result)
+        task->report.result = kf_pack(&job->arena, job->runner->kind->result, result);
+    if (task->report.result.size > KF_MAX_RESULT)
+        task->report = (struct kf_report){.status = KF_STATUS_ERROR,
+                                          .error = "the result is past the limit of 2.5 MiB"};
+    if (!report->output.size)
+        task->report.output = kf_output_text(&job->log, &job->arena, KF_MAX_OUTPUT, NULL);
+}
+
+void kf_job_found(struct kf_job *job, const struct kf_env *env)
+{
+    struct kf_task *task = task_of(job);
+    task->state = KF_TASK_ENDED;
+    task->found = kf_env_project(env, job->runner->kind->env_parts);
+}
+
+void kf_job_fail(struct kf_job *job, enum kf_status status, const char *format, ...)
+{
+    struct kf_error why;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(why.text, sizeof why.text, format, arguments);
+    va_end(arguments);
+    const char *error = kf_arena_strdup(&job->arena, why.text);
+    kf_job_finish(job, &(struct kf_report){.status = status, .error = error}, NULL);
+}
+
+const char *kf_job_scratch(struct kf_job *job, struct kf_error *err)
+{
+    struct kf_task *task = task_of(job);
+    task->used_scratch = true;
+    return kf_station_make_scratch(task->station, err) < 0 ? NULL : task->station->scratch;
+}
+
+static void begin_step(struct kf_task *task, enum kf_step step, kf_job_next *next)
+{
+    task->step = step;
+    task->next = next;
+    task->under_way = false;
+    task->worker_starts = 0;
+    task->deadline_ms = kf_now_ms() + KF_START_LIMIT_MS + KF_SECOND;
+}
+
+static void get_under_way(struct kf_task *task)
+{
+    task->under_way = true;
+    task->deadline_ms = kf_now_ms() + task->left_ms;
+}
+
+/* Gives true, as the functions that advance a step do when the runner has been called. */
+static bool end_step(struct kf_task *task, struct kf_outcome outcome)
+{
+    if (task->under_way)
+        task->left_ms = task->deadline_ms - kf_now_ms();
+    task->under_way = false;
+    outcome.out = &task->out;
+    outcome.err = &task->err;
+    task->next(&task->job, &outcome);
+    return true;
+}
+
+static bool crash_step(struct kf_task *task, const char *why)
+{
+    return end_step(task, (struct kf_outcome){.failure = kf_arena_strdup(&task->job.arena, why),
+                                              .status = KF_STATUS_CRASHED});
+}
+
+void kf_job_run(struct kf_job *job, const struct kf_command *command, kf_job_next *next)
+{
+    struct kf_task *task = task_of(job);
+    task->order = (struct kf_order){.command = command->words,
+                                    .folder = command->folder ? command->folder : job->workspace};
+    KF_EACH (entry, job->stack->variables)
+        *KF_PUSH(&job->arena, &task->order.variables) = *entry;
+    KF_EACH (entry, command->variables)
+        kf_variables_set(&job->arena, &task->order.variables, *entry);
+    kf_gpu_pin(&job->arena, job->gpu, &task->order.variables);
+    /* A command has the GPU, and its memory, to itself. */
+    struct kf_station *station = task->station;
+    if (job->gpu && station->worker && station->worker->used)
+        kf_worker_dismiss(&station->worker, station);
+    begin_step(task, KF_STEP_COMMAND, next);
+}
+
+static int send_command(struct kf_task *task, struct kf_error *err)
+{
+    struct kf_station *station = task->station;
+    kf_output_done(&task->out);
+    kf_output_done(&task->err);
+    if (!task->order.folder && !(task->order.folder = kf_job_scratch(&task->job, err)))
+        return -EIO;
+    int rc = kf_station_supervise(station, err);
+    if (rc < 0)
+        return rc;
+    station->out.sink = &task->out;
+    station->err.sink = &task->err;
+    get_under_way(task);
+    return kf_supervisor_order(station->supervisor, &task->order, err);
+}
+
+static bool advance_command(struct kf_task *task)
+{
+    struct kf_station *station = task->station;
+    if (!task->under_way) {
+        struct kf_error err;
+        return kf_station_clear(station) && send_command(task, &err) < 0 &&
+               crash_step(task, err.text);
+    }
+    if (station->supervisor->ended) {
+        kf_capture_drain(&station->out);
+        kf_capture_drain(&station->err);
+        return end_step(task, (struct kf_outcome){.ending = station->supervisor->ending});
+    }
+    if (!kf_supervisor_gone(station->supervisor))
+        return false;
+    kf_station_stop_commands(station);
+    return crash_step(task, "the job's supervisor was killed");
+}
+
+void kf_job_ask(struct kf_job *job, struct kf_bytes line, kf_job_next *next)
+{
+    task_of(job)->question = line;
+    begin_step(task_of(job), KF_STEP_QUESTION, next);
+}
+
+void kf_job_meet_worker(struct kf_job *job, kf_job_next *next)
+{
+    begin_step(task_of(job), KF_STEP_MEETING, next);
+}
+
+void kf_job_retire_worker(struct kf_job *job)
+{
+    struct kf_station *station = task_of(job)->station;
+    kf_worker_dismiss(&station->worker, station);
+    /* Its successor gets ready while it dies. A failure shows when that one is needed. */
+    if (job->request && job->stack->server.ready)
+        kf_worker_start(&job->stack->server, job->gpu, &station->worker, NULL);
+}
+
+struct kf_env kf_job_worker_env(struct kf_job *job)
+{
+    const struct kf_env *said = &task_of(job)->station->worker->hello->environment;
+    struct kf_env env = *(struct kf_env *)kf_table_clone(&job->arena, &kf_env_table, said);
+    env.variables =
+        kf_variables_recorded(&job->arena, &env.variables, &job->stack->given.variables);
+    /* These can change under a worker, and it is the agent that watches them. */
+    if (job->gpu && job->gpu->power_limit_w.has)
+        env.power_limit_w = job->gpu->power_limit_w;
+    if (job->gpu && job->gpu->driver[0])
+        env.driver_version = kf_arena_strdup(&job->arena, job->gpu->driver);
+    return env;
+}
+
+static bool worker_is_as_offered(struct kf_job *job, struct kf_worker *worker)
+{
+    if (kf_hash_equal(worker->vouched, job->env_hash))
+        return true;
+    struct kf_env said = kf_job_worker_env(job);
+    said.tool_version = job->env->tool_version;
+    said = kf_env_project(&said, job->runner->kind->env_parts);
+    worker->vouched = kf_env_hash(&said);
+    return kf_hash_equal(worker->vouched, job->env_hash);
+}
+
+static bool refute(struct kf_task *task)
+{
+    kf_worker_dismiss(&task->station->worker, task->station);
+    task->state = KF_TASK_REFUTED;
+    return true;
+}
+
+static const char *cause_of_death(struct kf_job *job, const struct kf_worker *worker)
+{
+    if (!worker->supervisor->ended)
+        return "the worker's supervisor was killed";
+    return kf_arena_printf(&job->arena, "the Python worker %s%s",
+                           kf_ending_describe(&job->arena, &worker->supervisor->ending),
+                           kf_output_last_words(&job->log, &job->arena));
+}
+
+static bool start_worker(struct kf_task *task)
+{
+    struct kf_job *job = &task->job;
+    struct kf_error err;
+    if (!job->stack->python)
+        return crash_step(task, "no Python with PyTorch was found; install PyTorch, or name a "
+                                "Python that has it with --python or in the inventory");
+    task->worker_starts++;
+    int rc = kf_worker_start(&job->stack->server, job->gpu, &task->station->worker, &err);
+    if (rc < 0)
+        return crash_step(task, err.text);
+    task->station->worker->capture.sink = &job->log;
+    task->since_wall_ms = KF_MIN(task->since_wall_ms, job->stack->server.started_wall_ms);
+    return false;
+}
+
+/* For a worker that has died, or is of another stack or an earlier fork server. */
+static bool replace_worker(struct kf_task *task)
+{
+    struct kf_station *station = task->station;
+    struct kf_job *job = &task->job;
+    const struct kf_worker *worker = station->worker;
+    const char *why = NULL;
+    kf_fork_server_poll(&job->stack->server);
+    if (task->worker_starts && job->stack->server.failure && job->request)
+        return refute(task); /* a new probe will say what is wrong */
+    if (task->worker_starts && job->stack->server.failure) {
+        why = job->stack->server.failure;
+    } else if (task->worker_starts && worker->hello && worker->hello->error) {
+        why = kf_arena_strdup(&job->arena, worker->hello->error);
+        task->no_gpu_support = worker->hello->no_gpu_support;
+    } else if (task->worker_starts >= MAX_WORKER_STARTS) {
+        why = cause_of_death(job, worker);
+    }
+    kf_worker_dismiss(&station->worker, station);
+    return why ? crash_step(task, why) : start_worker(task);
+}
+
+static bool advance_to_worker(struct kf_task *task)
+{
+    struct kf_job *job = &task->job;
+    struct kf_worker *worker = task->station->worker;
+    if (!worker)
+        return start_worker(task);
+    bool current = worker->generation == job->stack->server.generation;
+    worker->capture.sink = current ? &job->log : NULL;
+    if (!current || kf_worker_ended(worker) || (worker->hello && worker->hello->error))
+        return replace_worker(task);
+    if (!worker->hello)
+        return false;
+    if (task->step == KF_STEP_MEETING) {
+        KF_EACH (path, worker->hello->watch)
+            if (!kf_strings_contain(&job->watch, *path))
+                *KF_PUSH(&job->arena, &job->watch) = kf_arena_strdup(&job->arena, *path);
+        return end_step(task, (struct kf_outcome){0});
+    }
+    if (!worker_is_as_offered(job, worker)) {
+        task->unlike_device = true;
+        return refute(task);
+    }
+    if (kf_station_clear(task->station)) {
+        get_under_way(task);
+        kf_worker_send(worker, task->question);
+    }
+    return false;
+}
+
+static bool advance_question(struct kf_task *task)
+{
+    struct kf_worker *worker = task->station->worker;
+    struct kf_outcome outcome = {0};
+    bool ended = kf_worker_ended(worker);
+    if (kf_worker_receive(worker, &task->job.arena, &outcome.answer))
+        return end_step(task, outcome);
+    if (!ended)
+        return false;
+    const char *why = cause_of_death(&task->job, worker);
+    kf_job_retire_worker(&task->job);
+    return crash_step(task, why);
+}
+
+static bool expire(struct kf_task *task)
+{
+    struct kf_job *job = &task->job;
+    if (task->step == KF_STEP_COMMAND)
+        kf_station_stop_commands(task->station);
+    else
+        kf_job_retire_worker(job);
+    if (!task->under_way)
+        return crash_step(task, kf_station_clear(task->station)
+                                    ? "the Python worker did not start in time"
+                                    : "an earlier process on this device does not end");
+    const char *why = kf_arena_printf(&job->arena, "stopped after %g s%s", job->timeout_s,
+                                      job->request ? "; if it needs longer, raise --timeout" : "");
+    return end_step(task, (struct kf_outcome){.failure = why, .status = KF_STATUS_TIMEOUT});
+}
+
+static bool advance_step(struct kf_task *task)
+{
+    if (task->step == KF_STEP_COMMAND)
+        return advance_command(task);
+    return task->under_way ? advance_question(task) : advance_to_worker(task);
+}
+
+void kf_task_advance(struct kf_task *task)
+{
+    while (task->state == KF_TASK_RUNNING) {
+        if (advance_step(task) || (kf_now_ms() >= task->deadline_ms && expire(task)))
+            continue;
+        kf_host_wake_at(task->job.host, task->deadline_ms);
+        return;
+    }
+}
+
+void kf_task_vacate(struct kf_task *task)
+{
+    struct kf_station *station = task->station;
+    if (!station)
+        return;
+    task->station = NULL;
+    station->out.sink = station->err.sink = NULL;
+    if (station->worker)
+        station->worker->capture.sink = NULL;
+    if (task->under_way && task->step == KF_STEP_COMMAND)
+        kf_station_stop_commands(station);
+    else if (task->under_way)
+        kf_worker_dismiss(&station->worker, station);
+    if (task->used_scratch)
+        kf_station_tidy_scratch(station);
+}
+
+void kf_task_free(struct kf_task *task)
+{
+    if (!task)
+        return;
+    kf_task_vacate(task);
+    kf_output_done(&task->out);
+    kf_output_done(&task->err);
+    kf_output_done(&task->job.log);
+    kf_arena_done(&task->job.arena);
+    free(task);
+}

@@ -1,0 +1,44 @@
+/* A job or a probe as its owner sees it: drives the runner through its steps. */
+#pragma once
+
+#include "agent/jobs/runner.h"
+#include "agent/jobs/station.h"
+
+enum kf_task_state {
+    KF_TASK_RUNNING,
+    KF_TASK_ENDED,   /* with `report`, or for a probe that did not fail, `found` */
+    KF_TASK_REFUTED, /* the stack proved not to be in the job's environment */
+};
+
+enum kf_step { KF_STEP_COMMAND, KF_STEP_QUESTION, KF_STEP_MEETING };
+
+struct kf_task {
+    struct kf_job job;
+    enum kf_task_state state;
+    struct kf_report report;
+    struct kf_env found;
+    bool no_gpu_support;   /* why a probe failed */
+    bool unlike_device;    /* why it was refuted: a worker started, but found something else */
+    int64_t since_wall_ms; /* what it saw may have been loaded as early as this */
+
+    /* The rest is task.c's own. */
+    struct kf_station *station;
+    enum kf_step step;
+    kf_job_next *next;
+    bool under_way; /* the step's command or question has been sent */
+    int64_t deadline_ms, left_ms;
+    int worker_starts;
+    bool used_scratch;
+    struct kf_order order;
+    struct kf_bytes question;
+    struct kf_output out, err;
+};
+
+/* The owner fills in the rest of task->job, then calls the runner's probe or start with it. */
+struct kf_task *kf_task_new(struct kf_station *station, struct kf_live_stack *stack,
+                            const struct kf_runner *runner, double timeout_s);
+void kf_task_advance(struct kf_task *task);
+/* Kills what it still runs and leaves the station to the next. Its results stay. */
+void kf_task_vacate(struct kf_task *task);
+/* Vacates if need be. Takes NULL. */
+void kf_task_free(struct kf_task *task);

@@ -1,0 +1,202 @@
+/* Has a worker measure a trace, and then any ceiling that its roofline lacks. */
+#include "proto/kinds/trace.h"
+
+#include "agent/jobs/runner.h"
+#include "agent/memo.h"
+#include "agent/stacks/python.h"
+#include "analysis/roofline.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "proto/json_codec.h"
+
+enum { CEILING_LIMIT_S = 120, CEILING_TRIES = 3 };
+
+struct question {
+    const struct kf_trace_request *trace;
+    const char *ceiling;
+    struct kf_opt_int cache_bytes;
+    bool foreign;
+};
+static const struct kf_field question_fields[] = {
+    {KF_FIELD_OPTIONAL(question, trace, kf_trace_request)},
+    {KF_FIELD(question, ceiling)},
+    {KF_FIELD(question, cache_bytes)},
+    {KF_FIELD(question, foreign)},
+};
+static KF_TABLE(question);
+
+struct answer {
+    enum kf_status status;
+    const char *error;
+    bool bad_input, retire, disturbed;
+    struct kf_strings flags;
+    struct kf_opt_int clock_mhz;
+    struct kf_trace_result result;
+    double value; /* of a ceiling */
+};
+static const struct kf_field answer_fields[] = {
+    {KF_FIELD_ENUM(answer, status, kf_status_names), .flags = KF_REQUIRED},
+    {KF_FIELD(answer, error)},
+    {KF_FIELD(answer, bad_input)},
+    {KF_FIELD(answer, retire)},
+    {KF_FIELD(answer, disturbed)},
+    {KF_FIELD(answer, flags)},
+    {KF_FIELD(answer, clock_mhz)},
+    {KF_FIELD_STRUCT(answer, result, kf_trace_result)},
+    {KF_FIELD(answer, value)},
+};
+static KF_TABLE(answer);
+
+struct progress {
+    struct kf_report report;
+    struct kf_trace_result result;
+    struct kf_strings missing; /* units whose ceilings are still to be found */
+    int tries;                 /* at the first of them */
+};
+
+static void on_met(struct kf_job *job, const struct kf_outcome *outcome)
+{
+    if (outcome->failure) {
+        if (job->stack->python)
+            kf_python_package_folders(&job->arena, job->stack->python, &job->watch);
+        kf_job_fail(job, outcome->status, "%s", outcome->failure);
+        return;
+    }
+    struct kf_env env = kf_job_worker_env(job);
+    kf_job_found(job, &env);
+}
+
+static void probe(struct kf_job *job)
+{
+    if (job->stack->python)
+        *KF_PUSH(&job->arena, &job->watch) = job->stack->python;
+    kf_job_meet_worker(job, on_met);
+}
+
+static void ask(struct kf_job *job, struct question question, kf_job_next *next)
+{
+    question.cache_bytes = kf_peaks_cache_bytes(job->host->peaks, job->env);
+    question.foreign = job->foreign;
+    struct kf_buf line = {0};
+    kf_json_put_struct(&line, &question_table, &question);
+    kf_job_ask(job, kf_buf_finish(&line, &job->arena), next);
+}
+
+static struct answer read_answer(struct kf_job *job, const struct kf_outcome *outcome)
+{
+    struct answer answer = {.status = outcome->status, .error = outcome->failure};
+    struct kf_error err;
+    if (!outcome->failure &&
+        kf_json_parse(&job->arena, &answer_table, outcome->answer, &answer, &err) < 0)
+        answer = (struct answer){
+            .status = KF_STATUS_CRASHED,
+            .error = kf_arena_printf(&job->arena, "the worker's answer: %s", err.text),
+            .retire = true};
+    if (answer.retire)
+        kf_job_retire_worker(job);
+    return answer;
+}
+
+static void finish(struct kf_job *job)
+{
+    struct progress *progress = job->state;
+    struct kf_trace_result *result = &progress->result;
+    progress->report.result = kf_pack(&job->arena, &kf_trace_result_table, result);
+    if (progress->report.result.size <= KF_MAX_RESULT) {
+        kf_job_finish(job, &progress->report, NULL);
+        return;
+    }
+    result->calls.count = 0;
+    result->calls_incomplete = true;
+    kf_job_finish(job, &progress->report, result);
+}
+
+/* A value of 0 says that this environment cannot do such work at all. */
+static struct kf_memo ceiling_memo(struct kf_job *job, const char *unit)
+{
+    const char *name = kf_arena_printf(&job->arena, "%s %s %lld", kf_hash_hex(job->env_hash).text,
+                                       unit, (long long)kf_kind_trace.method);
+    return (struct kf_memo){job->host->folder, "ceilings", kf_hash_of(name, strlen(name)),
+                            &kf_ceiling_table};
+}
+
+static void settle_ceiling(struct kf_job *job, struct kf_ceiling ceiling)
+{
+    struct progress *progress = job->state;
+    if (ceiling.value > 0)
+        *KF_PUSH(&job->arena, &progress->result.ceilings) = ceiling;
+    progress->missing.items++;
+    progress->missing.count--;
+    progress->tries = 0;
+}
+
+static kf_job_next on_ceiling;
+
+static void find_ceilings(struct kf_job *job)
+{
+    struct progress *progress = job->state;
+    while (progress->missing.count) {
+        const char *unit = progress->missing.items[0];
+        struct kf_memo memo = ceiling_memo(job, unit);
+        struct kf_ceiling ceiling;
+        if (!kf_memo_load(&job->arena, &memo, &ceiling)) {
+            kf_job_allow(job, CEILING_LIMIT_S);
+            ask(job, (struct question){.ceiling = unit}, on_ceiling);
+            return;
+        }
+        settle_ceiling(job, ceiling);
+    }
+    finish(job);
+}
+
+static void on_ceiling(struct kf_job *job, const struct kf_outcome *outcome)
+{
+    struct progress *progress = job->state;
+    struct answer answer = read_answer(job, outcome);
+    struct kf_ceiling ceiling = {progress->missing.items[0], answer.value};
+    const char *error = kf_text_or(answer.error, "");
+    if (answer.status != KF_STATUS_OK)
+        kf_log(KF_LOG_WARNING, "cannot measure the %s ceiling: %s", ceiling.unit, error);
+    if (answer.status == KF_STATUS_OK ||
+        (answer.status == KF_STATUS_ERROR && !kf_text_starts(error, "out of memory"))) {
+        struct kf_memo memo = ceiling_memo(job, ceiling.unit);
+        kf_memo_save(&memo, &ceiling);
+    }
+    if (answer.status != KF_STATUS_CRASHED || ++progress->tries == CEILING_TRIES)
+        settle_ceiling(job, ceiling);
+    find_ceilings(job);
+}
+
+static void on_traced(struct kf_job *job, const struct kf_outcome *outcome)
+{
+    struct answer answer = read_answer(job, outcome);
+    struct kf_report report = {.status = answer.status,
+                               .error = answer.error,
+                               .bad_input = answer.bad_input,
+                               .disturbed = answer.disturbed,
+                               .flags = answer.flags,
+                               .clock_mhz = answer.clock_mhz};
+    if (answer.status != KF_STATUS_OK) {
+        kf_job_finish(job, &report, NULL);
+        return;
+    }
+    struct progress *progress = job->state = KF_NEW(&job->arena, struct progress);
+    progress->report = report;
+    progress->result = answer.result;
+    progress->missing = kf_roofline_missing_peaks(&job->arena, job->host->peaks, job->env,
+                                                  job->request, &answer.result);
+    find_ceilings(job);
+}
+
+static void start(struct kf_job *job)
+{
+    struct kf_host *host = job->host;
+    struct kf_error err;
+    if (!host->peaks &&
+        kf_peaks_load(&host->arena, &(struct kf_strings){0}, &host->peaks, &err) < 0)
+        kf_job_fail(job, KF_STATUS_CRASHED, "%s", err.text);
+    else
+        ask(job, (struct question){.trace = job->request}, on_traced);
+}
+
+const struct kf_runner kf_runner_trace = {&kf_kind_trace, probe, start};

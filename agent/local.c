@@ -1,0 +1,89 @@
+#include "agent/local.h"
+
+#include "agent/devices/gpus.h"
+#include "agent/stacks/fingerprint.h"
+#include "agent/stacks/python.h"
+#include "agent/stacks/variables.h"
+#include "common/text.h"
+#include "proto/pack.h"
+
+#include <unistd.h>
+
+int kf_local_stack(struct kf_arena *arena, const char *state_folder, const char *python,
+                   const struct kf_pairs *tools, struct kf_stack *ret, struct kf_error *err)
+{
+    struct kf_stack stack = {.variables = kf_variables_allowed(arena, environ), .callers = true};
+    if (tools)
+        stack.tools = *tools;
+    int rc = kf_python_choose(arena, state_folder, python, &stack, err);
+    if (rc < 0)
+        return rc;
+    struct kf_hash content = kf_pack_key("stack", &kf_stack_table, &stack);
+    stack.name = kf_arena_printf(arena, "local-%.12s", kf_hash_hex(content).text);
+    *ret = stack;
+    return 0;
+}
+
+static bool bears_on(const char *entry, const struct kf_kind *kind)
+{
+    enum kf_variable_class class = kf_variable_classify(entry);
+    if (class == KF_VARIABLE_MASK)
+        return kind->needs != KF_NEEDS_CPU_SLOT;
+    if (kf_text_starts(entry, "PATH="))
+        return kind->env_parts & KF_ENV_TOOL;
+    return class != KF_VARIABLE_HARMLESS && class != KF_VARIABLE_SECRET &&
+           kind->env_parts & (KF_ENV_RUNTIME | KF_ENV_PYTORCH | KF_ENV_TOOL);
+}
+
+struct kf_hash kf_stack_basis(const struct kf_stack *stack, const struct kf_kind *kind)
+{
+    struct kf_arena arena = {0};
+    struct kf_stack kept = {.name = "", .callers = stack->callers};
+    if (kind->env_parts & KF_ENV_PYTORCH)
+        kept.python = stack->python;
+    if (kind->env_parts & KF_ENV_TOOL)
+        kept.tools = stack->tools;
+    KF_EACH (entry, stack->variables)
+        if (bears_on(*entry, kind))
+            *KF_PUSH(&arena, &kept.variables) = *entry;
+    kf_strings_sort(&kept.variables);
+    struct kf_hash basis = kf_pack_key(kind->name, &kf_stack_table, &kept);
+    kf_arena_done(&arena);
+    return basis;
+}
+
+bool kf_offer_is_current(const struct kf_offer *offer)
+{
+    return !offer->probing && !offer->problem &&
+           kf_hash_equal(offer->fingerprint, kf_fingerprint(&offer->watch));
+}
+
+void kf_local_examine(struct kf_arena *arena, struct kf_findings *findings)
+{
+    size_t before = findings->count;
+    struct kf_gpus gpus = {0};
+    for (const struct kf_vendor *const *vendor = kf_vendors; *vendor; vendor++) {
+        struct kf_trouble trouble = (*vendor)->discover(arena, &gpus);
+        if (trouble.found)
+            *KF_PUSH(arena, findings) =
+                (struct kf_finding){kf_arena_printf(arena, "%s driver", (*vendor)->name), false,
+                                    trouble.found, trouble.fix};
+    }
+    struct kf_strings variables = kf_variables_allowed(arena, environ);
+    size_t visible = 0;
+    KF_EACH (gpu, gpus) {
+        bool seen = kf_gpu_is_visible(&gpus, gpu, &variables);
+        visible += seen;
+        *KF_PUSH(arena, findings) = (struct kf_finding){
+            .check = kf_arena_printf(arena, "GPU %lld", (long long)gpu->index),
+            .ok = true,
+            .found =
+                kf_arena_printf(arena, "%s (%s), driver %s%s%s", gpu->name, gpu->arch, gpu->driver,
+                                seen ? "" : ", hidden by ", seen ? "" : gpu->vendor->mask)};
+    }
+    if (!visible && (gpus.count || findings->count == before))
+        *KF_PUSH(arena, findings) = (struct kf_finding){
+            "GPU", true,
+            kf_arena_printf(arena, "none is visible, so the CPU serves: %s", kf_cpu_name(arena)),
+            NULL};
+}

@@ -1,0 +1,34 @@
+/* A Python that has imported PyTorch and forks workers: worker/kfleet_worker/parent.py. */
+#pragma once
+
+#include "agent/process/output.h"
+
+#include <sys/types.h>
+
+/* How long a Python may take to import PyTorch, or a worker to open its GPU. */
+#define KF_START_LIMIT_MS 300000
+
+/* Starts with the first three set and the rest zero. */
+struct kf_fork_server {
+    struct kf_host *host;
+    const char *python;
+    const struct kf_strings *variables;
+
+    int64_t generation; /* names this one process among all; 0 while there is none */
+    int64_t started_ms, started_wall_ms;
+    bool ready;
+    char *failure; /* why the last one never became ready */
+    pid_t pid;
+    struct kf_reader reader;
+    struct kf_capture capture;
+    struct kf_output output;
+};
+
+/* Starts the server if need be, and asks it for a worker on this GPU (NULL: the CPU). `fds` are
+ * the worker's channel, its output and its supervisor's socket. */
+int kf_fork_server_fork(struct kf_fork_server *server, const struct kf_gpu *gpu, const int fds[3],
+                        struct kf_error *err);
+/* Takes in what it has said, and gives up on one that is too slow to start. */
+void kf_fork_server_poll(struct kf_fork_server *server);
+/* Its workers live on, but are no longer of the current generation. */
+void kf_fork_server_stop(struct kf_fork_server *server);

@@ -1,0 +1,110 @@
+#include "agent/process/output.h"
+
+#include "common/text.h"
+#include "proto/session.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#define HALF (KF_MAX_OUTPUT / 2)
+enum { NOTE_ROOM = 64, LAST_WORDS = 300 };
+
+void kf_output_add(struct kf_output *output, const void *data, size_t size)
+{
+    output->total += size;
+    size_t first = KF_MIN(size, HALF - output->head.size);
+    kf_buf_add(&output->head, data, first);
+    if (size == first)
+        return;
+    size_t rest = KF_MIN(size - first, HALF);
+    if (rest < size - first)
+        kf_buf_clear(&output->tail);
+    else if (output->tail.size + rest > 2 * HALF)
+        kf_buf_consume(&output->tail, output->tail.size + rest - HALF);
+    kf_buf_add(&output->tail, (const char *)data + size - rest, rest);
+}
+
+static void put_last(struct kf_buf *text, const struct kf_output *output, size_t size)
+{
+    size_t from_tail = KF_MIN(size, output->tail.size), from_head = size - from_tail;
+    kf_buf_add(text, kf_buf_text(&output->head) + output->head.size - from_head, from_head);
+    kf_buf_add(text, kf_buf_text(&output->tail) + output->tail.size - from_tail, from_tail);
+}
+
+struct kf_bytes kf_output_text(const struct kf_output *output, struct kf_arena *arena, size_t limit,
+                               int64_t *dropped)
+{
+    struct kf_buf text = {0};
+    size_t last = output->total;
+    if (output->total > limit) {
+        last = (limit - NOTE_ROOM) / 2;
+        size_t missing = output->total - 2 * last;
+        kf_buf_add(&text, output->head.data, last);
+        kf_buf_printf(&text, "\n[kfleet: %zu bytes left out]\n", missing);
+        if (dropped)
+            *dropped += (int64_t)missing;
+    }
+    put_last(&text, output, last);
+    return kf_buf_finish(&text, arena);
+}
+
+size_t kf_output_share(const struct kf_output *output, const struct kf_output *other)
+{
+    return output->total <= HALF ? HALF : KF_MAX_OUTPUT - KF_MIN(other->total, HALF);
+}
+
+const char *kf_output_last_words(const struct kf_output *output, struct kf_arena *arena)
+{
+    struct kf_buf end = {0}, words = {0};
+    put_last(&end, output, KF_MIN(output->total, (size_t)LAST_WORDS));
+    const char *text = kf_buf_text(&end);
+    size_t stop = end.size;
+    while (stop && isspace((unsigned char)text[stop - 1]))
+        stop--;
+    size_t start = stop;
+    while (start && text[start - 1] != '\n')
+        start--;
+    kf_buf_puts(&words, stop ? ": " : "");
+    kf_buf_put_printable(&words, text + start, stop - start, "");
+    kf_buf_done(&end);
+    return kf_buf_finish(&words, arena).data;
+}
+
+void kf_output_done(struct kf_output *output)
+{
+    kf_buf_done(&output->head);
+    kf_buf_done(&output->tail);
+    output->total = 0;
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *capture)
+{
+    (void)fd, (void)what;
+    kf_capture_drain(capture);
+}
+
+int kf_capture_open(struct kf_capture *capture, struct kf_host *host, struct kf_error *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return kf_fail_errno(err, "cannot make a pipe");
+    kf_reader_open(&capture->reader, host, ends[0], on_readable, capture);
+    return ends[1];
+}
+
+void kf_capture_drain(struct kf_capture *capture)
+{
+    static char chunk[64 * KF_KIB];
+    /* A job may enlarge its pipe, to 1 MiB unless it is root. */
+    for (size_t taken = 0; capture->reader.event && taken < KF_MIB;) {
+        ssize_t got = read(capture->reader.fd, chunk, sizeof chunk);
+        if (got == 0)
+            kf_reader_close(&capture->reader);
+        if (got <= 0)
+            return;
+        if (capture->sink)
+            kf_output_add(capture->sink, chunk, (size_t)got);
+        taken += (size_t)got;
+    }
+}

@@ -1,0 +1,161 @@
+/* The supervisor process. As a subreaper it inherits every orphan of its job, so it need only kill
+ * its own children until it has none. */
+#include "agent/process/supervise.h"
+
+#include "agent/agent.h"
+#include "agent/stacks/variables.h"
+#include "common/file.h"
+#include "common/process.h"
+#include "common/text.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static const struct kf_field kf_order_fields[] = {
+    {KF_FIELD(kf_order, command), .flags = KF_REQUIRED},
+    {KF_FIELD(kf_order, variables)},
+    {KF_FIELD(kf_order, folder)},
+};
+KF_TABLE(kf_order);
+
+struct charge {
+    pid_t pid; /* 0 once it has been reaped */
+    struct timespec started;
+    struct kf_ending ending;
+};
+
+/* Gives whether any child is left. */
+static bool reap(struct charge *charge)
+{
+    int status;
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+        if (pid != charge->pid)
+            continue;
+        struct timespec now;
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        charge->pid = 0;
+        charge->ending.status = status;
+        charge->ending.wall_ms = (double)(now.tv_sec - charge->started.tv_sec) * 1e3 +
+                                 (double)(now.tv_nsec - charge->started.tv_nsec) / 1e6;
+    }
+    return pid == 0;
+}
+
+/* Sleeps until a child ends or `fd` (-1: none) is readable, and gives whether it is. */
+static bool await(int signals, int fd, int timeout_ms)
+{
+    struct pollfd fds[] = {{.fd = signals, .events = POLLIN}, {.fd = fd, .events = POLLIN}};
+    struct signalfd_siginfo info;
+    if (poll(fds, 2, timeout_ms) > 0 && fds[0].revents && read(signals, &info, sizeof info) < 0)
+        return false;
+    return fds[1].revents;
+}
+
+static void kill_children(void)
+{
+    struct kf_arena arena = {0};
+    struct kf_ints children = kf_own_children(&arena);
+    KF_EACH (child, children) {
+        /* A whole group at once catches those that fork faster than /proc can be read. */
+        pid_t group = getpgid((pid_t)*child);
+        if (group > 1 && getsid((pid_t)*child) != getsid(0))
+            kill(-group, SIGKILL);
+        kill((pid_t)*child, SIGKILL);
+    }
+    kf_arena_done(&arena);
+}
+
+static void see_out(int signals, struct charge *charge)
+{
+    bool left = charge->pid != 0, dismissed = false;
+    while (left && !dismissed && (left = reap(charge)) && charge->pid)
+        dismissed = await(signals, KF_SUPERVISOR_FD, -1);
+    for (int pause_ms = 1; left; pause_ms = KF_MIN(2 * pause_ms, 500)) {
+        kill_children();
+        await(signals, -1, pause_ms);
+        left = reap(charge);
+    }
+    send(KF_SUPERVISOR_FD, &charge->ending, sizeof charge->ending, MSG_NOSIGNAL);
+}
+
+static int start(struct kf_arena *arena, struct kf_bytes packet, pid_t *ret)
+{
+    struct kf_order order;
+    if (kf_unpack(arena, &kf_order_table, packet, KF_REFUSE_UNKNOWN, &order, NULL) < 0)
+        return -EINVAL;
+    /* The program is looked for on our PATH, not the one that it is given. */
+    setenv("PATH", kf_text_or(kf_variables_get(&order.variables, "PATH"), ""), 1);
+    struct kf_spawn spawn = {
+        .argv = kf_strings_vector(arena, &order.command),
+        .envp = kf_strings_vector(arena, &order.variables),
+        .folder = order.folder,
+        .fds = (int[]){STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO},
+        .fd_count = 3,
+        .new_session = true,
+    };
+    return kf_spawn(&spawn, ret, NULL);
+}
+
+static void run_commands(int signals)
+{
+    static char packet[KF_MAX_ORDER];
+    struct kf_arena arena = {0};
+    for (ssize_t size; (size = recv(KF_SUPERVISOR_FD, packet, sizeof packet, 0)) > 0;) {
+        struct charge charge = {0};
+        /* The last job may have left the pipes, which all share, non-blocking. */
+        ioctl(STDOUT_FILENO, FIONBIO, &(int){0});
+        ioctl(STDERR_FILENO, FIONBIO, &(int){0});
+        clock_gettime(CLOCK_MONOTONIC, &charge.started);
+        int rc = start(&arena, (struct kf_bytes){packet, (size_t)size}, &charge.pid);
+        if (rc < 0)
+            charge = (struct charge){.ending.start_error = -rc};
+        see_out(signals, &charge);
+        kf_arena_reset(&arena);
+    }
+    kf_arena_done(&arena);
+}
+
+/* Only the agent ends a supervisor: a signal meant for a job must not set that job free. */
+static int take_signals(void)
+{
+    sigset_t set;
+    sigfillset(&set);
+    sigprocmask(SIG_SETMASK, &set, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+int kf_supervise_main(int argc, char **argv)
+{
+    prctl(PR_SET_NAME, "kfleet"); /* rather than "exe" */
+    if (argc == 2 && kf_text_equal(argv[0], "remove"))
+        return kf_remove_tree(argv[1]) < 0;
+    int64_t pid = 0;
+    bool worker = argc == 2 && kf_text_equal(argv[0], "worker") && kf_parse_int(argv[1], &pid);
+    if (!worker && !(argc == 1 && kf_text_equal(argv[0], "commands"))) {
+        fputs("kfleet: only the agent starts `supervise`\n", stderr);
+        return 2;
+    }
+    int signals = take_signals();
+    if (signals < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L) < 0) {
+        perror("kfleet: cannot supervise");
+        return 1;
+    }
+    if (worker)
+        see_out(signals, &(struct charge){.pid = (pid_t)pid});
+    else
+        run_commands(signals);
+    close(signals);
+    return 0;
+}

@@ -1,0 +1,27 @@
+/* What the agent and a supervisor say to each other, over the packet socket on descriptor 3.
+ *
+ *   supervise commands     runs each kf_order that it is sent, on its own stdout and stderr
+ *   supervise worker PID   watches a child that it already has, then exits
+ *   supervise remove PATH  removes a tree, which may take long; it has no socket
+ *
+ * It sends a kf_ending once the process and all that it started are gone. When the agent shuts its
+ * side, or dies, it kills them all first. */
+#pragma once
+
+#include "proto/pack.h"
+
+#define KF_SUPERVISOR_FD 3
+#define KF_MAX_ORDER (512 * KF_KIB)
+
+struct kf_order {
+    struct kf_strings command, variables;
+    const char *folder;
+};
+extern const struct kf_table kf_order_table;
+
+/* Sent as it is: both sides are one executable. */
+struct kf_ending {
+    int start_error; /* an errno, if it could not be started */
+    int status;      /* as from wait */
+    double wall_ms;
+};

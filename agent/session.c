@@ -1,0 +1,323 @@
+#include "agent/session.h"
+
+#include "agent/state.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "proto/link.h"
+
+#include <unistd.h>
+
+enum {
+    FIRST_BACK_OFF_MS = 50,
+    LAST_BACK_OFF_MS = 2000,
+    USUAL_HEARTBEAT_MS = 2000,
+    SILENT_HEARTBEATS = 3,
+    BUSY_HEARTBEATS = 5,
+    /* A proxy whose far end is down breaks off handshakes too, so a key that has worked gets
+     * minutes before it is taken to be wrong. */
+    MAX_ABORTS = 5,
+    MAX_ABORTS_ONCE_WELCOMED = 150,
+    MESSAGES_A_TURN = 64,
+    LINGER_MS = 1000,
+};
+/* For reports, leaving the rest of a message to its lists of tokens. */
+#define REPORT_ROOM (KF_MAX_MESSAGE - 384 * KF_KIB)
+
+struct kf_session {
+    struct kf_host *host;
+    struct kf_slots *slots;
+    struct kf_arena arena; /* of one message */
+    struct kf_link *link;  /* NULL until retry_ms */
+    struct event *events[2];
+    bool stirred; /* the link may hold a message */
+
+    struct kf_hash boot;
+    int64_t number, sent_seq, received_seq;
+    bool welcomed, ever_welcomed, winding_down;
+    int64_t born_ms, heartbeat_ms, heard_ms, beat_ms, retry_ms, back_off_ms;
+    int64_t busy_since_ms; /* 0 unless the last answer was that the key is in use */
+    int aborts;
+    struct kf_error logged; /* the last trouble, which is not logged twice running */
+};
+
+struct kf_session *kf_session_new(struct kf_slots *slots)
+{
+    struct kf_session *session = kf_alloc(sizeof *session);
+    session->host = slots->host;
+    session->slots = slots;
+    session->boot = kf_hash_random();
+    session->born_ms = kf_now_ms();
+    session->heartbeat_ms = USUAL_HEARTBEAT_MS;
+    session->back_off_ms = FIRST_BACK_OFF_MS;
+    return session;
+}
+
+static void disconnect(struct kf_session *session, int linger_ms)
+{
+    for (size_t i = 0; session->link && i < KF_COUNT(session->events); i++)
+        event_free(session->events[i]);
+    kf_link_close(session->link, linger_ms);
+    session->link = NULL;
+    session->welcomed = false;
+}
+
+static void retry_later(struct kf_session *session, const struct kf_error *why)
+{
+    if (strcmp(why->text, session->logged.text) != 0)
+        kf_log(KF_LOG_WARNING, "%s; trying again", why->text);
+    session->logged = *why;
+    disconnect(session, 0);
+    session->retry_ms = kf_now_ms() + session->back_off_ms;
+    session->back_off_ms = KF_MIN(2 * session->back_off_ms, LAST_BACK_OFF_MS);
+}
+
+static void transmit(struct kf_session *session, enum kf_message_type type, int64_t id,
+                     const struct kf_table *table, const void *body)
+{
+    struct kf_error err;
+    session->stirred = true;
+    if (kf_link_send(session->link, type, id, table, body, &err) < 0)
+        retry_later(session, &err);
+}
+
+static void say_hello(struct kf_session *session)
+{
+    const struct kf_agent_options *options = session->host->options;
+    char machine[256] = "";
+    gethostname(machine, sizeof machine - 1);
+    struct kf_hello hello = {
+        .version = KF_VERSION,
+        .name = kf_text_or(options->credentials.name, machine),
+        .target = options->target,
+        .boot = session->boot,
+        .session = ++session->number,
+        .held = kf_attempts_restate(session->slots->attempts, &session->arena),
+    };
+    session->heard_ms = kf_now_ms();
+    if (options->ends_in_ms)
+        hello.ends_in_ms =
+            KF_SOME_INT(KF_MAX(session->born_ms + options->ends_in_ms - session->heard_ms, 0));
+    session->welcomed = false;
+    session->sent_seq = session->received_seq = 0;
+    kf_stacks_drop_checks(session->slots->stacks);
+    transmit(session, KF_MSG_HELLO, hello.session, &kf_hello_table, &hello);
+}
+
+static void on_stirred(evutil_socket_t fd, short what, void *session)
+{
+    (void)fd, (void)what;
+    ((struct kf_session *)session)->stirred = true;
+}
+
+static int open_link(struct kf_session *session, struct kf_error *err)
+{
+    int fds[2], rc = kf_link_open(&session->host->options->credentials, &session->link, err);
+    if (rc < 0)
+        return rc;
+    kf_link_fds(session->link, fds);
+    for (size_t i = 0; i < KF_COUNT(fds); i++) {
+        session->events[i] =
+            event_new(session->host->base, fds[i], EV_READ | EV_PERSIST, on_stirred, session);
+        event_add(session->events[i], NULL);
+    }
+    say_hello(session);
+    return 0;
+}
+
+static bool is_current(const struct kf_session *session, struct kf_hash boot, int64_t number)
+{
+    return kf_hash_equal(boot, session->boot) && number == session->number;
+}
+
+static int on_welcome(struct kf_session *session, const struct kf_message *message,
+                      struct kf_error *err)
+{
+    struct kf_welcome welcome;
+    int rc = kf_message_body(&session->arena, message, &kf_welcome_table, &welcome, err);
+    if (rc < 0 || session->welcomed || !is_current(session, welcome.boot, welcome.session))
+        return rc;
+    kf_log(KF_LOG_INFO, "joined target %s as %s", welcome.target, welcome.name);
+    session->welcomed = session->ever_welcomed = true;
+    session->heartbeat_ms = KF_MIN(KF_MAX(welcome.heartbeat_ms, 10), 3600 * KF_SECOND);
+    session->busy_since_ms = 0;
+    session->logged.text[0] = '\0';
+    kf_stacks_configure(session->slots->stacks, &welcome);
+    session->host->state_changed = true;
+    session->heard_ms = kf_now_ms();
+    session->beat_ms = session->heard_ms + session->heartbeat_ms;
+    return 0;
+}
+
+static int on_orders(struct kf_session *session, const struct kf_message *message,
+                     struct kf_error *err)
+{
+    struct kf_orders orders;
+    int rc = kf_message_body(&session->arena, message, &kf_orders_table, &orders, err);
+    if (rc < 0 || !session->welcomed || !is_current(session, orders.boot, orders.session) ||
+        orders.seq <= session->received_seq)
+        return rc;
+    if (orders.seq != ++session->received_seq) {
+        say_hello(session);
+        return 0;
+    }
+    session->heard_ms = kf_now_ms();
+    session->back_off_ms = FIRST_BACK_OFF_MS;
+    if (session->winding_down)
+        orders.assign.count = orders.checks.count = 0;
+    kf_slots_obey(session->slots, &orders);
+    KF_EACH (check, orders.checks)
+        kf_stacks_check(session->slots->stacks, check);
+    return 0;
+}
+
+static int on_reset(struct kf_session *session, const struct kf_message *message,
+                    struct kf_error *err)
+{
+    struct kf_reset reset;
+    int rc = kf_message_body(&session->arena, message, &kf_reset_table, &reset, err);
+    if (rc == 0 && is_current(session, reset.boot, reset.session))
+        say_hello(session);
+    return rc;
+}
+
+static int on_message(struct kf_session *session, const struct kf_message *message,
+                      struct kf_error *err)
+{
+    session->aborts = 0;
+    switch (message->known) {
+    case KF_MSG_WELCOME:
+        return on_welcome(session, message, err);
+    case KF_MSG_ORDERS:
+        return on_orders(session, message, err);
+    case KF_MSG_RESET:
+        return on_reset(session, message, err);
+    case KF_MSG_ERROR:
+        if (message->id && message->id != session->number)
+            return 0;
+        return kf_message_refusal(&session->arena, message, err);
+    default:
+        return 0;
+    }
+}
+
+static bool is_final(struct kf_session *session, int rc)
+{
+    switch (rc) {
+    case -EACCES:
+    case -EPROTONOSUPPORT:
+        return true;
+    case -ECONNABORTED:
+        return ++session->aborts >=
+               (session->ever_welcomed ? MAX_ABORTS_ONCE_WELCOMED : MAX_ABORTS);
+    case -EBUSY:
+        /* The other agent may be this one's predecessor, whose death is not yet known. */
+        session->busy_since_ms = session->busy_since_ms ? session->busy_since_ms : kf_now_ms();
+        session->back_off_ms = KF_MIN(session->back_off_ms, session->heartbeat_ms / 4);
+        return kf_now_ms() - session->busy_since_ms > BUSY_HEARTBEATS * session->heartbeat_ms;
+    default:
+        session->aborts = 0;
+        session->busy_since_ms = 0;
+        return false;
+    }
+}
+
+static int receive(struct kf_session *session, struct kf_error *err)
+{
+    int count = 0;
+    for (; session->link && session->stirred && count < MESSAGES_A_TURN; count++) {
+        struct kf_message message;
+        int rc = kf_link_receive(session->link, &session->arena, 0, &message, err);
+        if (rc == -EAGAIN) {
+            session->stirred = false;
+            break;
+        }
+        if (rc == 0)
+            rc = on_message(session, &message, err);
+        kf_arena_reset(&session->arena);
+        if (rc < 0 && is_final(session, rc)) {
+            disconnect(session, 0);
+            return -EACCES;
+        }
+        if (rc < 0)
+            retry_later(session, err);
+    }
+    return count > 0;
+}
+
+/* Gives whether there may be more to send. */
+static bool send_update(struct kf_session *session, bool leaving)
+{
+    struct kf_arena *arena = &session->arena;
+    struct kf_update update = {
+        .boot = session->boot, .session = session->number, .leaving = leaving};
+    size_t room = REPORT_ROOM;
+    if (session->host->state_changed) {
+        update.state = kf_state_describe(arena, session->slots);
+        size_t size = kf_pack(arena, &kf_host_state_table, update.state).size;
+        room -= KF_MIN(size, room);
+        session->host->state_changed = false;
+    }
+    kf_attempts_take_news(session->slots->attempts, arena, room, &update);
+    update.checked = kf_stacks_take_checked(session->slots->stacks, arena);
+    update.heartbeat = kf_now_ms() >= session->beat_ms;
+    if (update.heartbeat)
+        session->beat_ms = kf_now_ms() + session->heartbeat_ms;
+    bool more = update.state || update.reports.count;
+    if (more || update.started.count || update.returned.count || update.checked.count ||
+        update.heartbeat || leaving) {
+        update.seq = ++session->sent_seq;
+        transmit(session, KF_MSG_UPDATE, 0, &kf_update_table, &update);
+    }
+    kf_arena_reset(arena);
+    return more && !kf_ring_empty(&session->slots->attempts->unsent);
+}
+
+int kf_session_advance(struct kf_session *session, struct kf_error *err)
+{
+    if (!session->link && !session->winding_down && kf_now_ms() >= session->retry_ms) {
+        int rc = open_link(session, err);
+        if (rc == -EINVAL)
+            return rc;
+        if (rc < 0)
+            retry_later(session, err);
+    }
+    while (session->welcomed && send_update(session, false))
+        continue;
+    int64_t silence_ms = session->heard_ms + SILENT_HEARTBEATS * session->heartbeat_ms;
+    bool silent = kf_now_ms() >= silence_ms;
+    session->stirred |= silent;
+    int rc = receive(session, err);
+    if (rc != 0)
+        return rc;
+    if (session->link && silent) {
+        kf_error_set(err, "the coordinator at %s does not answer",
+                     session->host->options->credentials.address);
+        retry_later(session, err);
+    }
+    if (session->link || !session->winding_down)
+        kf_host_wake_at(session->host, session->link ? silence_ms : session->retry_ms);
+    if (session->welcomed)
+        kf_host_wake_at(session->host, session->beat_ms);
+    return 0;
+}
+
+void kf_session_wind_down(struct kf_session *session)
+{
+    session->winding_down = true;
+}
+
+bool kf_session_delivering(const struct kf_session *session)
+{
+    const struct kf_attempts *attempts = session->slots->attempts;
+    return session->welcomed && !(kf_ring_empty(&attempts->unsent) && !attempts->sent_size);
+}
+
+void kf_session_free(struct kf_session *session)
+{
+    if (session->welcomed)
+        send_update(session, true);
+    disconnect(session, session->welcomed ? LINGER_MS : 0);
+    kf_arena_done(&session->arena);
+    free(session);
+}

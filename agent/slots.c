@@ -1,0 +1,362 @@
+#include "agent/slots.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+
+#include <time.h>
+
+enum {
+    DEFAULT_CPU_SLOTS = 8,
+    WORKER_IDLE_MS = 60000,
+    RECENT_MS = 100,    /* a look this recent serves for the start of a job */
+    PATIENCE_MS = 2000, /* a shorter wait is not worth a word */
+};
+
+void kf_slots_open(struct kf_slots *slots, struct kf_stack_set *stacks,
+                   struct kf_attempts *attempts)
+{
+    struct kf_host *host = stacks->host;
+    struct kf_arena *arena = &host->arena;
+    *slots = (struct kf_slots){.host = host, .stacks = stacks, .attempts = attempts};
+    int64_t cpus = host->options->cpu_slots;
+    cpus = cpus > 0 ? cpus : KF_MIN(kf_cpu_count(), DEFAULT_CPU_SLOTS);
+    KF_EACH (gpu, host->gpus)
+        *KF_PUSH(arena, slots) = (struct kf_slot){
+            .name = kf_arena_printf(arena, "%lld", (long long)gpu->index), .gpu = gpu};
+    for (size_t cpu = 0; cpu < (size_t)cpus && slots->count < KF_MAX_SLOTS; cpu++)
+        *KF_PUSH(arena, slots) =
+            (struct kf_slot){.name = kf_arena_printf(arena, "cpu%zu", cpu), .cpu = cpu};
+    KF_EACH (slot, *slots) {
+        const char *scratch = kf_arena_printf(arena, "%s/scratch/%s", host->folder, slot->name);
+        slot->station = (struct kf_station){.host = host, .gpu = slot->gpu, .scratch = scratch};
+        slot->lock = (struct kf_device_lock){
+            .name = slot->gpu ? slot->gpu->id : "cpu", .fd = -1, .gate_fd = -1};
+    }
+}
+
+static double precise_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+static bool avoids_strangers(const struct kf_slots *slots)
+{
+    return !slots->host->options->embedded && !slots->host->options->share;
+}
+
+const char *kf_slot_blocked(const struct kf_slots *slots, const struct kf_slot *slot,
+                            bool *ret_shareable)
+{
+    *ret_shareable = false;
+    if (slot->gpu && slot->gpu->lost)
+        return "the driver has lost this GPU; reset it or reboot";
+    if (kf_spool_full(slots->attempts->spool))
+        return "the spool is full of results that the coordinator has not yet stored";
+    if (slot->lock_problem)
+        return slot->lock_problem;
+    if (slot->dirty_ms && kf_now_ms() - slot->dirty_ms > PATIENCE_MS)
+        return "a process of an earlier job was killed but has not gone";
+    if (slot->waiting_ms && kf_now_ms() - slot->waiting_ms > PATIENCE_MS)
+        return "another kfleet agent on this machine is using it";
+    *ret_shareable = slot->strangers && avoids_strangers(slots);
+    return *ret_shareable ? "another process is using it; --share runs there anyway" : NULL;
+}
+
+/* The offer that the attempt was assigned under, if it still stands. */
+static struct kf_live_offer *offer_for(const struct kf_attempt *attempt)
+{
+    const struct kf_slot *slot = attempt->slot;
+    if (!attempt->stack || !slot)
+        return NULL;
+    KF_RING_EACH (offer, &attempt->stack->offers, struct kf_live_offer, ring)
+        if (!offer->offer.probing && !offer->offer.problem &&
+            kf_hash_equal(offer->offer.env_hash, attempt->assignment->env) &&
+            strcmp(offer->offer.kind, attempt->assignment->kind) == 0 &&
+            kf_offer_covers(offer, slot->gpu, slot->cpu))
+            return offer;
+    return NULL;
+}
+
+static struct kf_live_offer *offer_of_turn(const struct kf_turn *turn)
+{
+    struct kf_live_offer *offer = offer_for(turn->attempt);
+    return offer && offer->serial == turn->serial ? offer : NULL;
+}
+
+static bool may_stay(const struct kf_slots *slots, const struct kf_attempt *attempt)
+{
+    const struct kf_slot *slot = attempt->slot;
+    return offer_for(attempt) && !slot->lock_problem && !(slot->gpu && slot->gpu->lost) &&
+           (!slot->strangers || !avoids_strangers(slots) || attempt->assignment->share);
+}
+
+static struct kf_attempt *abandon(struct kf_slot *slot)
+{
+    struct kf_attempt *attempt = slot->turn.attempt;
+    kf_task_free(slot->turn.task);
+    slot->turn = (struct kf_turn){0};
+    return attempt;
+}
+
+/* Gives back all that may not stay, or with `all`, all. */
+static void sweep(struct kf_slots *slots, struct kf_slot *slot, bool all)
+{
+    if (slot->turn.attempt && (all || !offer_of_turn(&slot->turn)))
+        kf_attempts_give_back(slots->attempts, abandon(slot));
+    struct kf_ring *queues[] = {&slot->urgent, &slot->queue};
+    for (size_t i = 0; i < KF_COUNT(queues); i++)
+        KF_RING_EACH (attempt, queues[i], struct kf_attempt, ring)
+            if (all || !may_stay(slots, attempt))
+                kf_attempts_give_back(slots->attempts, attempt);
+}
+
+static void assign(struct kf_slots *slots, const struct kf_assignment *assignment)
+{
+    if (kf_attempts_find(slots->attempts, assignment->token))
+        return;
+    struct kf_attempt *attempt = kf_attempts_add(slots->attempts, assignment,
+                                                 kf_stacks_find(slots->stacks, assignment->stack));
+    KF_EACH (slot, *slots)
+        if (strcmp(slot->name, assignment->slot) == 0)
+            attempt->slot = slot;
+    if (attempt->slot && may_stay(slots, attempt))
+        kf_ring_push_back(assignment->urgent ? &attempt->slot->urgent : &attempt->slot->queue,
+                          &attempt->ring);
+    else
+        kf_attempts_give_back(slots->attempts, attempt);
+}
+
+void kf_slots_obey(struct kf_slots *slots, const struct kf_orders *orders)
+{
+    KF_EACH (token, orders->forget) {
+        struct kf_attempt *attempt = kf_attempts_find(slots->attempts, *token);
+        if (attempt && attempt->state == KF_RUNNING)
+            abandon(attempt->slot);
+        if (attempt)
+            kf_attempts_forget(slots->attempts, attempt);
+    }
+    KF_EACH (token, orders->recall) {
+        struct kf_attempt *attempt = kf_attempts_find(slots->attempts, *token);
+        if (attempt && attempt->state == KF_QUEUED)
+            kf_attempts_give_back(slots->attempts, attempt);
+    }
+    KF_EACH (assignment, orders->assign)
+        assign(slots, assignment);
+}
+
+/* By number, not by id: in a container the driver's process ids are not ours. So it can be done
+ * only while no job runs and none is dying, when the only process of ours is the slot's worker. */
+static void count_strangers(struct kf_slots *slots, struct kf_slot *slot)
+{
+    struct kf_worker *worker = slot->station.worker;
+    size_t ours = worker && worker->used && !worker->supervisor->ended;
+    size_t all = slot->gpu->vendor->count_processes(slot->gpu);
+    slot->strangers = all > ours ? all - ours : 0;
+    slot->looked_ms = kf_now_ms();
+    slots->host->offers_changed |= slot->strangers > 0;
+}
+
+static bool take_lock(struct kf_slots *slots, struct kf_slot *slot)
+{
+    struct kf_error err;
+    int64_t now = kf_now_ms();
+    int rc = kf_device_lock_try(&slot->lock, &err);
+    if (rc == -EWOULDBLOCK) {
+        slot->waiting_ms = slot->waiting_ms ? slot->waiting_ms : now;
+        kf_host_wake_at(slots->host, now + KF_MIN(1 + (now - slot->waiting_ms) / 8, 50));
+        return false;
+    }
+    if (slot->waiting_ms)
+        slot->looked_ms = 0;
+    slot->waiting_ms = 0;
+    if (rc == 0 || !slot->lock_problem)
+        kf_replace(&slot->lock_problem, rc < 0 ? err.text : NULL);
+    slots->host->offers_changed |= rc < 0;
+    return rc == 0;
+}
+
+/* Files come in here: a job's workspace must be in place, and job->workspace set, before its runner
+ * starts. They go out in `leave`. */
+static void enter(struct kf_job *job)
+{
+    const struct kf_kind *kind = job->runner->kind;
+    if (kind->workspace && !kf_hash_is_zero(kind->workspace(job->request)))
+        kf_job_fail(job, KF_STATUS_ERROR, "this agent cannot fetch a workspace");
+    else
+        job->runner->start(job);
+}
+
+/* The last moment at which the job's folder is as the job left it, artifacts included. */
+static struct kf_turn leave(struct kf_slot *slot)
+{
+    struct kf_turn turn = slot->turn;
+    slot->turn = (struct kf_turn){0};
+    kf_task_vacate(turn.task);
+    turn.task->report.elapsed_ms = precise_ms() - turn.started_ms;
+    turn.task->report.gpu_id = slot->gpu ? slot->gpu->id : NULL;
+    return turn;
+}
+
+static void begin(struct kf_slots *slots, struct kf_attempt *attempt,
+                  const struct kf_live_offer *offer)
+{
+    struct kf_slot *slot = attempt->slot;
+    const struct kf_assignment *assignment = attempt->assignment;
+    const struct kf_kind *kind = offer->runner->kind;
+    double timeout_s = assignment->timeout_s > 0 ? assignment->timeout_s : kind->default_timeout_s;
+    struct kf_task *task = kf_task_new(&slot->station, attempt->stack, offer->runner, timeout_s);
+    slot->turn = (struct kf_turn){attempt, task, offer->serial, precise_ms()};
+    slot->lock_used = slot->lock.held;
+    kf_attempts_start(slots->attempts, attempt, slot->gpu ? slot->gpu->id : NULL);
+
+    struct kf_job *job = &task->job;
+    job->env = kf_table_clone(&job->arena, &kf_env_table, &offer->offer.env);
+    job->env_hash = offer->offer.env_hash;
+    job->foreign = slot->strangers > 0;
+    void *request;
+    struct kf_error err;
+    if (kf_request_unpack(&job->arena, kind, assignment->request, &request, &err) < 0) {
+        kf_job_fail(job, KF_STATUS_ERROR, "the agent (kfleet " KF_VERSION ") refuses this %s",
+                    err.text);
+        return;
+    }
+    job->request = request;
+    enter(job);
+    kf_task_advance(task);
+}
+
+static struct kf_attempt *next_attempt(const struct kf_slot *slot)
+{
+    return KF_RING_FIRST(kf_ring_empty(&slot->urgent) ? &slot->queue : &slot->urgent,
+                         struct kf_attempt, ring);
+}
+
+static void start_next(struct kf_slots *slots, struct kf_slot *slot)
+{
+    if (!kf_station_clear(&slot->station)) {
+        slot->dirty_ms = slot->dirty_ms ? slot->dirty_ms : kf_now_ms();
+        return;
+    }
+    slot->dirty_ms = 0;
+    if (slot->lock_used)
+        kf_device_lock_release(&slot->lock);
+    slot->lock_used = false;
+    /* It keeps its place even with an empty queue, whose jobs were recalled because it waits. */
+    if (slot->waiting_ms && !take_lock(slots, slot))
+        return;
+    struct kf_attempt *attempt;
+    while ((attempt = next_attempt(slot)) && !kf_spool_full(slots->attempts->spool)) {
+        struct kf_live_offer *offer = offer_for(attempt);
+        bool exclusive = slot->gpu || (offer && offer->runner->kind->needs == KF_NEEDS_QUIET_GPU);
+        if (offer && exclusive && !take_lock(slots, slot))
+            return;
+        if (slot->gpu && kf_now_ms() - slot->looked_ms > RECENT_MS)
+            count_strangers(slots, slot);
+        if (offer && kf_now_ms() - offer->verified_ms > RECENT_MS)
+            kf_offer_verify(offer);
+        if (offer && may_stay(slots, attempt)) {
+            begin(slots, attempt, offer);
+            return;
+        }
+        kf_attempts_give_back(slots->attempts, attempt);
+    }
+}
+
+/* A result counts only if nothing that it depends on has changed since before its job began. */
+static void settle(struct kf_slots *slots, struct kf_slot *slot, struct kf_turn turn)
+{
+    if (slot->gpu && turn.task->job.runner->kind->env_parts & KF_ENV_POWER)
+        kf_stacks_refresh_gpu(slots->stacks, slot->gpu);
+    struct kf_live_offer *offer = offer_of_turn(&turn);
+    bool stands = offer && (!offer->offer.watch.count || kf_offer_verify(offer));
+    if (stands && turn.task->state == KF_TASK_REFUTED) {
+        kf_log(KF_LOG_INFO, "stack %s on slot %s is not as it was found; probing it again",
+               offer->offer.stack, slot->name);
+        kf_offer_doubt(offer);
+        if (slot->gpu && turn.task->unlike_device && offer->gpu != slot->gpu) {
+            slot->gpu->apart = true;
+            kf_stacks_plan(slots->stacks);
+        }
+    }
+    if (stands && turn.task->state == KF_TASK_ENDED)
+        kf_attempts_report(slots->attempts, turn.attempt, turn.task->report);
+    else
+        kf_attempts_give_back(slots->attempts, turn.attempt);
+    kf_task_free(turn.task);
+}
+
+static void advance(struct kf_slots *slots, struct kf_slot *slot)
+{
+    if (slot->turn.task)
+        kf_task_advance(slot->turn.task);
+    else
+        start_next(slots, slot);
+    while (slot->turn.task && slot->turn.task->state != KF_TASK_RUNNING) {
+        struct kf_turn ended = leave(slot);
+        /* The next starts first, so that the device does not wait for the checks and the spool. */
+        start_next(slots, slot);
+        settle(slots, slot, ended);
+    }
+}
+
+void kf_slots_advance(struct kf_slots *slots)
+{
+    struct kf_host *host = slots->host;
+    KF_EACH (slot, *slots)
+        advance(slots, slot);
+    KF_EACH (slot, *slots) {
+        bool shareable;
+        const char *blocked = kf_slot_blocked(slots, slot, &shareable);
+        host->state_changed |= blocked != slot->told;
+        slot->told = blocked;
+        if (host->offers_changed)
+            sweep(slots, slot, false);
+    }
+    if (host->offers_changed)
+        kf_host_wake_at(host, 0);
+    host->offers_changed = false;
+}
+
+static bool worker_is_wanted(const struct kf_slots *slots, struct kf_worker *worker)
+{
+    if (kf_now_ms() - worker->used_ms > WORKER_IDLE_MS || kf_worker_ended(worker))
+        return false;
+    KF_RING_EACH (stack, &slots->stacks->stacks, struct kf_live_stack, ring)
+        if (stack->server.generation == worker->generation)
+            return true;
+    return false;
+}
+
+void kf_slots_tick(struct kf_slots *slots)
+{
+    KF_EACH (slot, *slots) {
+        struct kf_station *station = &slot->station;
+        if (slot->turn.task || !kf_station_clear(station))
+            continue;
+        if (slot->gpu && slot->gpu->enabled)
+            count_strangers(slots, slot);
+        if (slot->lock_problem)
+            take_lock(slots, slot);
+        slot->lock_used |= slot->lock.held; /* it came when no job was left to take it */
+        if (station->worker && !worker_is_wanted(slots, station->worker))
+            kf_worker_dismiss(&station->worker, station);
+    }
+}
+
+void kf_slots_stop(struct kf_slots *slots)
+{
+    KF_EACH (slot, *slots) {
+        sweep(slots, slot, true);
+        kf_station_done(&slot->station);
+    }
+}
+
+void kf_slots_close(struct kf_slots *slots)
+{
+    KF_EACH (slot, *slots) {
+        kf_device_lock_done(&slot->lock);
+        free(slot->lock_problem);
+    }
+}

@@ -1,0 +1,55 @@
+/* The slots: one for each GPU and a few for the CPU. Each runs its queue, one attempt at a time. */
+#pragma once
+
+#include "agent/attempts.h"
+#include "agent/devices/lock.h"
+#include "agent/stacks/stacks.h"
+
+/* An attempt on its slot, or just off it. */
+struct kf_turn {
+    struct kf_attempt *attempt; /* NULL: there is none */
+    struct kf_task *task;
+    int64_t serial; /* of the offer that it started under */
+    double started_ms;
+};
+
+struct kf_slot {
+    const char *name;
+    struct kf_gpu *gpu; /* NULL for a CPU slot */
+    size_t cpu;         /* its number among those */
+    struct kf_station station;
+    struct kf_ring urgent, queue;
+    struct kf_turn turn;
+
+    struct kf_device_lock lock;
+    bool lock_used;     /* by a job, so others are owed a chance at it */
+    int64_t waiting_ms; /* since when it waits for the lock; 0 if it does not */
+    int64_t dirty_ms;   /* since when a killed process lingers; 0 if none does */
+    int64_t looked_ms;  /* when strangers were last counted */
+    size_t strangers;   /* foreign processes on its GPU */
+    char *lock_problem; /* why the lock cannot be had at all */
+    const char *told;   /* why it is blocked, as in the last state */
+};
+
+struct kf_slots {
+    KF_LIST(struct kf_slot);
+    struct kf_host *host;
+    struct kf_stack_set *stacks;
+    struct kf_attempts *attempts;
+};
+
+void kf_slots_open(struct kf_slots *slots, struct kf_stack_set *stacks,
+                   struct kf_attempts *attempts);
+/* Kills what runs, and gives back every attempt that is not finished. */
+void kf_slots_stop(struct kf_slots *slots);
+void kf_slots_close(struct kf_slots *slots);
+
+/* Carries out all but the checks. */
+void kf_slots_obey(struct kf_slots *slots, const struct kf_orders *orders);
+void kf_slots_advance(struct kf_slots *slots);
+/* Once a second: looks for strangers, and releases idle workers. */
+void kf_slots_tick(struct kf_slots *slots);
+
+/* Why it takes no job now, or NULL. *ret_shareable is set if --share may use it all the same. */
+const char *kf_slot_blocked(const struct kf_slots *slots, const struct kf_slot *slot,
+                            bool *ret_shareable);

@@ -1,0 +1,271 @@
+#include "agent/stacks/offers.h"
+
+#include "agent/local.h"
+#include "agent/memo.h"
+#include "agent/stacks/fingerprint.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+enum { PROBE_LIMIT_S = 120, FIRST_RETRY_MS = 60000, LAST_RETRY_MS = 3600000 };
+
+struct finding {
+    struct kf_env env;
+    struct kf_strings watch;
+    struct kf_hash fingerprint;
+    bool on_cpu;
+};
+static const struct kf_field finding_fields[] = {
+    {KF_FIELD_STRUCT(finding, env, kf_env)},
+    {KF_FIELD(finding, watch)},
+    {KF_FIELD(finding, fingerprint)},
+    {KF_FIELD(finding, on_cpu)},
+};
+static KF_TABLE(finding);
+
+static struct kf_memo memo_of(const struct kf_live_offer *offer)
+{
+    return (struct kf_memo){offer->stack->host->folder, "probes", offer->key, &finding_table};
+}
+
+static void announce(struct kf_host *host)
+{
+    host->state_changed = host->offers_changed = true;
+    kf_host_wake_at(host, 0);
+}
+
+/* `finding` and `problem` may point into the offer's own arena. */
+static void hold(struct kf_live_offer *offer, const struct finding *finding, const char *problem,
+                 bool probing)
+{
+    static int64_t serials;
+    struct kf_arena arena = {0};
+    const struct finding *copy = kf_table_clone(&arena, &finding_table, finding);
+    const struct kf_kind *kind = offer->runner->kind;
+    offer->offer = (struct kf_offer){.stack = offer->stack->given.name,
+                                     .kind = kind->name,
+                                     .method = kind->method,
+                                     .probing = probing,
+                                     .problem = kf_arena_strdup(&arena, problem),
+                                     .env = copy->env,
+                                     .env_hash = kf_env_hash(&copy->env),
+                                     .basis = kf_stack_basis(&offer->stack->given, kind),
+                                     .fingerprint = copy->fingerprint,
+                                     .watch = copy->watch};
+    kf_arena_done(&offer->arena);
+    offer->arena = arena;
+    offer->on_cpu = copy->on_cpu;
+    offer->serial = ++serials;
+    offer->verified_ms = kf_now_ms();
+    announce(offer->stack->host);
+}
+
+static void stop_probe(struct kf_live_offer *offer)
+{
+    kf_task_free(offer->probe);
+    offer->probe = NULL;
+    kf_station_done(&offer->station);
+}
+
+/* With a new Python and the fingerprint taken first, a change during the probe cannot be missed. */
+static void probe_afresh(struct kf_live_offer *offer, struct kf_strings watch)
+{
+    hold(offer, &(struct finding){.watch = watch, .on_cpu = !offer->gpu}, NULL, true);
+    stop_probe(offer);
+    if (offer->runner->kind->env_parts & KF_ENV_PYTORCH)
+        kf_fork_server_stop(&offer->stack->server);
+    offer->before = kf_fingerprint(&offer->offer.watch);
+}
+
+void kf_offer_doubt(struct kf_live_offer *offer)
+{
+    struct kf_memo memo = memo_of(offer);
+    kf_memo_remove(&memo);
+    probe_afresh(offer, offer->offer.watch);
+}
+
+bool kf_offer_verify(struct kf_live_offer *offer)
+{
+    if (offer->offer.probing)
+        return false;
+    offer->verified_ms = kf_now_ms();
+    if (kf_hash_equal(offer->offer.fingerprint, kf_fingerprint(&offer->offer.watch)))
+        return !offer->offer.problem;
+    kf_log(KF_LOG_INFO, "stack %s has changed; probing it again for %s", offer->offer.stack,
+           offer->offer.kind);
+    probe_afresh(offer, offer->offer.watch);
+    return false;
+}
+
+static void start_probe(struct kf_live_offer *offer)
+{
+    offer->station = (struct kf_station){.host = offer->stack->host,
+                                         .gpu = offer->on_cpu ? NULL : offer->gpu,
+                                         .scratch = offer->scratch};
+    offer->probe = kf_task_new(&offer->station, offer->stack, offer->runner, PROBE_LIMIT_S);
+    offer->runner->probe(&offer->probe->job);
+}
+
+static void conclude_probe(struct kf_live_offer *offer)
+{
+    struct kf_task *probe = offer->probe;
+    struct finding finding = {probe->found, probe->job.watch, kf_fingerprint(&probe->job.watch),
+                              offer->on_cpu};
+    const char *problem = probe->report.error;
+    if (!kf_hash_equal(finding.fingerprint, offer->before) &&
+        !kf_paths_older_than(&finding.watch, probe->since_wall_ms)) {
+        probe_afresh(offer, finding.watch);
+        return;
+    }
+    hold(offer, &finding, problem, false);
+    if (problem) {
+        kf_log(KF_LOG_WARNING, "stack %s cannot run %s: %s", offer->offer.stack, offer->offer.kind,
+               problem);
+        offer->patience_ms = KF_MIN(KF_MAX(2 * offer->patience_ms, FIRST_RETRY_MS), LAST_RETRY_MS);
+        offer->retry_ms = kf_now_ms() + offer->patience_ms;
+    } else if (finding.watch.count) {
+        struct kf_memo memo = memo_of(offer);
+        kf_memo_save(&memo, &finding);
+    }
+    stop_probe(offer);
+}
+
+bool kf_offer_advance(struct kf_live_offer *offer, bool may_start)
+{
+    while (offer->offer.probing && (offer->probe || may_start)) {
+        if (!offer->probe)
+            start_probe(offer);
+        kf_task_advance(offer->probe);
+        if (offer->probe->state == KF_TASK_RUNNING)
+            return true;
+        if (offer->probe->no_gpu_support && !offer->on_cpu) {
+            stop_probe(offer);
+            offer->on_cpu = may_start = true;
+        } else {
+            conclude_probe(offer);
+        }
+    }
+    return false;
+}
+
+bool kf_offer_covers(const struct kf_live_offer *offer, const struct kf_gpu *gpu, size_t cpu)
+{
+    if (gpu)
+        return !offer->on_cpu && offer->gpus >> (gpu - offer->stack->host->gpus.items) & 1;
+    return offer->on_cpu && (cpu == 0 || offer->runner->kind->needs != KF_NEEDS_QUIET_GPU);
+}
+
+static struct kf_hash key_of(const struct kf_live_stack *stack, const struct kf_kind *kind,
+                             const struct kf_gpu *gpu)
+{
+    struct kf_arena arena = {0};
+    struct kf_stack whole = {
+        .python = stack->python, .variables = stack->variables, .tools = stack->given.tools};
+    struct kf_env device = kf_device_env(&arena, gpu);
+    device = kf_env_project(&device, kind->env_parts);
+    const char *parts[] = {
+        kf_arena_strdup(&arena, kf_hash_hex(kf_stack_basis(&whole, kind)).text),
+        kf_arena_strdup(&arena, kf_hash_hex(kf_env_hash(&device)).text),
+        kf_arena_printf(&arena, "%lld", (long long)kind->method),
+        gpu && gpu->apart && kind->env_parts != KF_ENV_DEVICE ? gpu->id : "",
+    };
+    struct kf_hash key = kf_hash_strings(&(struct kf_strings){parts, KF_COUNT(parts), 0});
+    kf_arena_done(&arena);
+    return key;
+}
+
+static struct kf_live_offer *new_offer(struct kf_live_stack *stack, const struct kf_runner *runner,
+                                       const struct kf_gpu *gpu, struct kf_hash key)
+{
+    struct kf_arena arena = {0};
+    const char *scratch = kf_arena_printf(&arena, "%s/scratch/probe-%s", stack->host->folder,
+                                          kf_hash_hex(kf_hash_random()).text);
+    struct kf_live_offer *offer = kf_alloc(sizeof *offer + strlen(scratch) + 1);
+    memcpy(offer->scratch, scratch, strlen(scratch) + 1);
+    offer->stack = stack;
+    offer->runner = runner;
+    offer->key = key;
+    offer->station.host = stack->host;
+    struct kf_memo memo = memo_of(offer);
+    struct finding finding;
+    if (kf_memo_load(&arena, &memo, &finding) &&
+        kf_hash_equal(finding.fingerprint, kf_fingerprint(&finding.watch)))
+        hold(offer, &finding, NULL, false);
+    else
+        hold(offer, &(struct finding){.on_cpu = !gpu}, NULL, true);
+    kf_arena_done(&arena);
+    return offer;
+}
+
+static struct kf_live_offer *find(struct kf_ring *offers, struct kf_hash key)
+{
+    KF_RING_EACH (offer, offers, struct kf_live_offer, ring)
+        if (kf_hash_equal(offer->key, key))
+            return offer;
+    return NULL;
+}
+
+/* Puts the device in the offer that fits it: one already planned, one of `earlier`, or a new one.
+ */
+static void place(struct kf_live_stack *stack, const struct kf_runner *runner,
+                  const struct kf_gpu *gpu, struct kf_ring *earlier)
+{
+    struct kf_hash key = key_of(stack, runner->kind, gpu);
+    struct kf_live_offer *offer = find(&stack->offers, key);
+    if (!offer) {
+        offer = find(earlier, key);
+        if (offer && offer->gpu != gpu)
+            stop_probe(offer);
+        if (!offer)
+            offer = new_offer(stack, runner, gpu, key);
+        kf_ring_remove(&offer->ring);
+        kf_ring_push_back(&stack->offers, &offer->ring);
+        offer->gpu = gpu;
+        offer->gpus = 0;
+    }
+    if (gpu)
+        offer->gpus |= UINT64_C(1) << (gpu - stack->host->gpus.items);
+}
+
+static void free_offers(struct kf_ring *offers)
+{
+    KF_RING_EACH (offer, offers, struct kf_live_offer, ring) {
+        stop_probe(offer);
+        kf_ring_remove(&offer->ring);
+        kf_arena_done(&offer->arena);
+        free(offer);
+    }
+}
+
+void kf_offers_plan(struct kf_live_stack *stack)
+{
+    const struct kf_gpus *gpus = &stack->host->gpus;
+    struct kf_ring earlier = {0};
+    KF_RING_EACH (offer, &stack->offers, struct kf_live_offer, ring) {
+        kf_offer_verify(offer); /* before it goes, since it speaks for the fork server */
+        kf_ring_remove(&offer->ring);
+        kf_ring_push_back(&earlier, &offer->ring);
+    }
+    for (unsigned i = 0; kf_runners[i]; i++) {
+        if (!(stack->runners >> i & 1))
+            continue;
+        bool any_gpu = false;
+        KF_EACH (gpu, *gpus) {
+            if (kf_runners[i]->kind->needs == KF_NEEDS_CPU_SLOT || !gpu->enabled ||
+                !kf_gpu_is_visible(gpus, gpu, &stack->given.variables))
+                continue;
+            place(stack, kf_runners[i], gpu, &earlier);
+            any_gpu = true;
+        }
+        if (!any_gpu)
+            place(stack, kf_runners[i], NULL, &earlier);
+    }
+    free_offers(&earlier);
+    announce(stack->host);
+}
+
+void kf_offers_withdraw(struct kf_live_stack *stack)
+{
+    free_offers(&stack->offers);
+    stack->runners = 0;
+    announce(stack->host);
+}

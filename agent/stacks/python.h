@@ -1,0 +1,13 @@
+/* Finding the Python that has PyTorch, mostly without starting one. */
+#pragma once
+
+#include "proto/offer.h"
+
+/* Sets stack->python by the rule in agent/local.h. A wrapper script gives way to the interpreter
+ * that it starts, and the variables that it sets join the stack's. */
+int kf_python_choose(struct kf_arena *arena, const char *state_folder, const char *named,
+                     struct kf_stack *stack, struct kf_error *err);
+
+/* Adds the places where installing PyTorch for this Python is likely to show. */
+void kf_python_package_folders(struct kf_arena *arena, const char *python,
+                               struct kf_strings *paths);

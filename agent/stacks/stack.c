@@ -1,0 +1,62 @@
+#include "agent/stacks/stack.h"
+
+#include "agent/stacks/python.h"
+#include "agent/stacks/variables.h"
+#include "common/clock.h"
+#include "common/file.h"
+#include "common/log.h"
+#include "common/text.h"
+
+#include <unistd.h>
+
+static void put_python_on_path(struct kf_live_stack *stack)
+{
+    struct kf_arena *arena = &stack->arena;
+    const char *path = kf_variables_get(&stack->variables, "PATH");
+    path = path && *path ? path : "/usr/local/bin:/usr/bin:/bin";
+    if (stack->python && stack->python[0] == '/') {
+        const char *lead = kf_arena_printf(arena, "%s:", kf_path_folder(arena, stack->python));
+        path = kf_text_starts(path, lead) ? path : kf_arena_printf(arena, "%s%s", lead, path);
+    }
+    kf_variables_set(arena, &stack->variables, kf_arena_printf(arena, "PATH=%s", path));
+}
+
+struct kf_live_stack *kf_live_stack_new(struct kf_host *host, const struct kf_stack *given)
+{
+    struct kf_live_stack *stack = kf_alloc(sizeof *stack);
+    struct kf_arena *arena = &stack->arena;
+    stack->host = host;
+    stack->given = *(struct kf_stack *)kf_table_clone(arena, &kf_stack_table, given);
+    stack->content = kf_pack_key("stack", &kf_stack_table, given);
+    stack->used_ms = kf_now_ms();
+
+    struct kf_stack whole = {.python = stack->given.python};
+    struct kf_error err;
+    if (!given->callers)
+        whole.variables = kf_variables_allowed(arena, environ);
+    if (whole.python && strchr(whole.python, '/'))
+        whole.python = kf_path_absolute(arena, NULL, whole.python);
+    else if (!given->callers &&
+             kf_python_choose(arena, host->folder, kf_text_or(whole.python, host->options->python),
+                              &whole, &err) < 0)
+        kf_log(KF_LOG_WARNING, "stack %s: %s", given->name, err.text);
+    KF_EACH (entry, stack->given.variables)
+        if (strchr(*entry, '='))
+            kf_variables_set(arena, &whole.variables, *entry);
+    KF_EACH (entry, whole.variables)
+        if (kf_variable_classify(*entry) != KF_VARIABLE_MASK)
+            *KF_PUSH(arena, &stack->variables) = *entry;
+    stack->python = whole.python;
+    put_python_on_path(stack);
+    stack->server = (struct kf_fork_server){
+        .host = host, .python = stack->python, .variables = &stack->variables};
+    return stack;
+}
+
+void kf_live_stack_free(struct kf_live_stack *stack)
+{
+    kf_ring_remove(&stack->ring);
+    kf_fork_server_stop(&stack->server);
+    kf_arena_done(&stack->arena);
+    free(stack);
+}

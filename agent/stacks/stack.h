@@ -1,0 +1,27 @@
+/* A stack that the agent has taken on. */
+#pragma once
+
+#include "agent/process/fork_server.h"
+#include "common/ring.h"
+#include "proto/offer.h"
+
+struct kf_live_stack {
+    struct kf_ring ring;
+    struct kf_arena arena;
+    struct kf_host *host;
+    struct kf_stack given;
+    struct kf_hash content;      /* of `given` */
+    const char *python;          /* NULL if there is none */
+    struct kf_strings variables; /* all that its jobs get, but for the GPU masks */
+    struct kf_fork_server server;
+    struct kf_ring offers;
+    unsigned runners; /* a bit for each whose offers are kept up */
+    bool lent;        /* it came with a check, not from the inventory */
+    size_t users;     /* attempts and checks that point to it */
+    int64_t used_ms;
+};
+
+/* Looks for a Python if the stack names none and is not a caller's. */
+struct kf_live_stack *kf_live_stack_new(struct kf_host *host, const struct kf_stack *given);
+/* Its offers must have been withdrawn. */
+void kf_live_stack_free(struct kf_live_stack *stack);
