@@ -78,6 +78,7 @@ def test_result_is_a_real_median_call() -> None:
         ([], None, True, 10),
         ([50.0] * 9 + [500.0], None, False, 0),
         ([50.0, 60.0] * 5, None, False, 10),
+        ([50.0] * 8 + [44.0] * 2, None, False, 10),
         ([50.0, 60.0] * 20, None, False, 40),
         ([50.0, 60.0] * 5, None, True, 0),
         ([50.0, 60.0] * 50, None, False, 0),

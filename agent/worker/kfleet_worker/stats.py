@@ -29,11 +29,18 @@ def noise_pct(times: Sequence[float]) -> float | None:
 
 
 def is_steady(times: Sequence[float]) -> bool:
-    """Whether the median's 90% confidence interval is narrow. Ranks assume no distribution."""
+    """Whether both the median's 90% confidence interval and three standard errors are narrow."""
     ordered = sorted(times)
-    rank = max(0, round(len(ordered) / 2 - 0.82 * math.sqrt(len(ordered))))
-    half_width = (ordered[-1 - rank] - ordered[rank]) / 2
-    return half_width <= _STEADY_SHARE * ordered[len(ordered) // 2] + _STEADY_US
+    count = len(ordered)
+    limit = _STEADY_SHARE * ordered[count // 2] + _STEADY_US
+    rank = max(0, round(count / 2 - 0.82 * math.sqrt(count)))
+    if (ordered[-1 - rank] - ordered[rank]) / 2 > limit:
+        return False
+    # Some kernels have two speeds, and by luck the middle ranks can all have the rarer one.
+    usual = ordered[: count - count // 10]
+    mean = sum(usual) / len(usual)
+    variance = sum((time - mean) ** 2 for time in usual) / len(usual)
+    return 3 * math.sqrt(variance / count) <= limit
 
 
 def runs_wanted(times: Sequence[float], fixed: int | None, out_of_time: bool) -> int:
