@@ -1,0 +1,72 @@
+"""How people time ops without kfleet. Each runs in a new process, which then frees the GPU."""
+
+from __future__ import annotations
+
+import statistics
+import subprocess
+import sys
+import time
+from typing import Any, Callable
+
+
+def run(name: str, *arguments: int) -> float:
+    command = [sys.executable, __file__, name, *map(str, arguments)]
+    return float(subprocess.check_output(command, text=True).split()[-1])
+
+
+def _linear(rows: int, width: int) -> Callable[[], Any]:
+    import torch
+
+    x, w = (torch.randn(n, width, dtype=torch.bfloat16, device="cuda") for n in (rows, width))
+    return lambda: torch.nn.functional.linear(x, w)
+
+
+def do_bench_seconds_a_point(points: int, step: int, width: int) -> float:
+    from triton.testing import do_bench
+
+    do_bench(_linear(1, width))
+    sample = range(step, points + 1, step)
+    start = time.perf_counter()
+    for rows in sample:
+        do_bench(_linear(rows, width))
+    return (time.perf_counter() - start) / len(sample)
+
+
+def profile_one_linear(rows: int, width: int) -> float:
+    """Microseconds a call, from 10 warm-ups and 100 profiled runs."""
+    import torch
+
+    call = _linear(rows, width)
+    for _ in range(10):
+        call()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(100):
+            call()
+        torch.cuda.synchronize()
+    on_gpu = [event for event in profile.events() if event.device_type.name == "CUDA"]
+    return float(sum(event.time_range.elapsed_us() for event in on_gpu) / 100)
+
+
+def unpaced_gemm_us(small: int, large: int) -> float:
+    """The worst median of the small GEMM, in two seconds of both in turn with no rest."""
+    import torch
+
+    calls = _linear(large, large), _linear(small, small)
+    medians = []
+    for call in calls:
+        call()
+    deadline = time.monotonic() + 2
+    while time.monotonic() < deadline:
+        for _ in range(20):
+            calls[0]()
+        events = [torch.cuda.Event(enable_timing=True) for _ in range(21)]
+        for event in events:
+            calls[1]()
+            event.record()
+        torch.cuda.synchronize()
+        medians.append(statistics.median(a.elapsed_time(b) for a, b in zip(events, events[1:])))
+    return float(max(medians) * 1e3)
+
+
+if __name__ == "__main__":
+    print(globals()[sys.argv[1]](*map(int, sys.argv[2:])))

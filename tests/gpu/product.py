@@ -1,0 +1,92 @@
+"""Runs the kfleet executable as a user would, with a home of its own."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, Callable, Dict, NamedTuple, NoReturn
+
+Json = Dict[str, Any]
+
+EXECUTABLE = os.getenv("KFLEET") or str(
+    Path(__file__).parents[2].resolve() / "build/release/kfleet"
+)
+
+
+class Outcome(NamedTuple):
+    exit_status: int
+    records: list[Json]
+    stderr: str
+    seconds: float  # of the whole command
+
+    def good(self) -> list[Json]:
+        if self.exit_status != 0:
+            errors = [record["error"] for record in self.records if record["status"] != "ok"]
+            raise RuntimeError(f"kfleet exited with {self.exit_status}: {self.stderr} {errors[:3]}")
+        return self.records
+
+
+class Kfleet:
+    def __enter__(self) -> Kfleet:
+        self._folder = tempfile.TemporaryDirectory(prefix="kfleet-gpu-")
+        home = f"{self._folder.name}/home"
+        self._variables = {"KFLEET_PYTHON": sys.executable, **os.environ, "KFLEET_HOME": home}
+        self._variables.pop("KFLEET_CONFIG", None)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        subprocess.run([EXECUTABLE, "stop"], env=self._variables, stdout=subprocess.DEVNULL)
+        self._folder.cleanup()
+
+    def _measure(self, *arguments: str) -> Outcome:
+        command = [EXECUTABLE, *arguments, "--json", "--fresh"]
+        start = time.perf_counter()
+        done = subprocess.run(command, env=self._variables, capture_output=True, text=True)
+        seconds = time.perf_counter() - start
+        records = [json.loads(line) for line in done.stdout.splitlines()]
+        return Outcome(done.returncode, records, done.stderr, seconds)
+
+    def trace(self, expression: str, *flags: str, **shapes: str) -> Outcome:
+        inputs = [word for pair in shapes.items() for word in ("--shape", "=".join(pair))]
+        return self._measure("trace", expression, *inputs, *flags)
+
+    def record(self, expression: str, *flags: str, **shapes: str) -> Json:
+        (record,) = self.trace(expression, *flags, **shapes).good()
+        return record
+
+    def sweep(self, jobs: list[Json]) -> Outcome:
+        path = Path(self._folder.name, "sweep.yaml")
+        path.write_text(json.dumps({"name": "check", "jobs": jobs}))  # JSON is YAML
+        return self._measure("sweep", str(path))
+
+    def warm_up(self) -> Json:
+        """Starts the daemons and a worker, and returns the environment."""
+        found: Json = self.record("X @ X", X="64,64:bfloat16")["env"]
+        return found
+
+
+def verdict(passed: bool, text: str) -> bool:
+    print(f"{'PASS' if passed else 'FAIL'}  {text}", flush=True)
+    return passed
+
+
+def main(*checks: Callable[[Kfleet], bool]) -> NoReturn:
+    """Runs every check, even after one has failed."""
+    passed = True
+    with Kfleet() as kfleet:
+        found = kfleet.warm_up()
+        print("{device}, PyTorch {pytorch_version}, runtime {runtime_version}".format(**found))
+        if found["gpu_arch"] == "cpu":
+            sys.exit("kfleet found no GPU")
+        for check in checks:
+            print(f"\n{sys.modules[check.__module__].__doc__}", flush=True)
+            try:
+                passed &= check(kfleet)
+            except (RuntimeError, OSError, subprocess.CalledProcessError) as error:
+                passed &= verdict(False, str(error))
+    sys.exit(0 if passed else 1)
