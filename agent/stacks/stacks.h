@@ -17,7 +17,7 @@ void kf_stacks_close(struct kf_stack_set *set);
 
 /* Takes the GPUs and stacks of a welcome in place of the last one's. */
 void kf_stacks_configure(struct kf_stack_set *set, const struct kf_welcome *welcome);
-void kf_stacks_check(struct kf_stack_set *set, const struct kf_stack_check *check);
+void kf_stacks_check(struct kf_stack_set *set, const struct kf_stack_check *asked);
 /* Removes the checks whose offers are now settled, and gives their ids. */
 struct kf_ints kf_stacks_take_checked(struct kf_stack_set *set, struct kf_arena *arena);
 void kf_stacks_drop_checks(struct kf_stack_set *set);
