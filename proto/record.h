@@ -19,6 +19,9 @@ static inline bool kf_status_is_answer(enum kf_status status)
     return status == KF_STATUS_OK || status == KF_STATUS_UNSUPPORTED;
 }
 
+/* On a cancelled record: its environment went away, and another job covers the new one. */
+#define KF_FLAG_SUPERSEDED "superseded"
+
 struct kf_pair {
     const char *name;
     const char *value;

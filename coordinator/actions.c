@@ -1,0 +1,169 @@
+/* Carries out what the scheduler has decided. */
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "coordinator/server.h"
+
+enum { MAX_ERROR = 64 * 1024 };
+
+static void save_attempt(struct kf_server *server, const struct kf_sched_job *job)
+{
+    struct kf_attempt_row row = {.attempts = job->attempts};
+    if (job->slot)
+        row = (struct kf_attempt_row){job->attempts, job->token, job->slot->host->host.name,
+                                      job->slot->name, job->started};
+    kf_store_save_attempt(server->store, job->id, &row);
+}
+
+static void assign(struct kf_server *server, const struct kf_action *action)
+{
+    const struct kf_sched_job *job = &action->job;
+    struct kf_arena *held = &server->held;
+    struct kf_job_row row;
+    save_attempt(server, job);
+    if (!kf_store_job(server->store, held, job->id, &row))
+        return;
+    struct kf_orders *orders =
+        kf_orders_for(server, action->host->user, row.item.request.size + 512);
+    *KF_PUSH(held, &orders->assign) = (struct kf_assignment){
+        .token = job->token,
+        .key = job->key,
+        .env = job->env,
+        .kind = job->kind->name,
+        .request = row.item.request,
+        .slot = kf_arena_strdup(held, job->slot->name),
+        .stack = kf_arena_strdup(held, action->stack),
+        .timeout_s = job->timeout_s,
+        .urgent = job->batch->urgent,
+        .share = job->share,
+    };
+    server->hurry |= action->hurry;
+}
+
+static void send_token(struct kf_server *server, const struct kf_action *action)
+{
+    struct kf_agent *agent = action->host->user;
+    /* An agent reads assignments last, so one that this undoes must go in an earlier message. */
+    KF_EACH (assignment, agent->orders.assign) {
+        if (kf_hash_equal(assignment->token, action->token)) {
+            kf_seal_orders(server, agent);
+            break;
+        }
+    }
+    struct kf_orders *orders = kf_orders_for(server, agent, 32);
+    struct kf_hashes *list = action->type == KF_DO_RECALL ? &orders->recall : &orders->forget;
+    *KF_PUSH(&server->held, list) = action->token;
+}
+
+/* An answer that cannot be read must never reach the cache. */
+static struct kf_opt_float check_result(struct kf_arena *arena, const struct kf_kind *kind,
+                                        struct kf_record *record)
+{
+    struct kf_error err = {"it is empty, or past the limit of 2.5 MiB"};
+    void *result;
+    if (!record->result.size && record->status != KF_STATUS_OK)
+        return (struct kf_opt_float){0};
+    if (record->result.size && record->result.size <= KF_MAX_RESULT &&
+        kf_result_unpack(arena, kind, record->result, &result, &err) == 0)
+        return (struct kf_opt_float){record->status == KF_STATUS_OK, kind->headline(result)};
+    record->status = KF_STATUS_ERROR;
+    record->error = kf_arena_printf(arena, "%s sent a bad result: %s", record->host, err.text);
+    record->result = (struct kf_bytes){0};
+    return (struct kf_opt_float){0};
+}
+
+static struct kf_ending file_report(struct kf_server *server, const struct kf_action *action)
+{
+    struct kf_arena *arena = &server->scratch;
+    const struct kf_report *report = action->report;
+    const struct kf_kind *kind = action->job.kind;
+    struct kf_job_row row = {0};
+    void *request;
+    kf_store_job(server->store, arena, action->job.id, &row);
+    bool readable = kf_request_unpack(arena, kind, row.item.request, &request, NULL) == 0;
+    struct kf_record record = {
+        .id = row.id,
+        .kind = kind->name,
+        .method = kind->method,
+        .status = report->status,
+        .error = report->error ? kf_arena_printf(arena, "%.*s", MAX_ERROR, report->error) : NULL,
+        .bad_input = report->bad_input,
+        .target = action->host->host.target,
+        .host = action->host->host.name,
+        .stack = report->stack,
+        .gpu_id = report->gpu_id,
+        .measured_at = KF_SOME_INT(kf_wall_ms()),
+        .clock_mhz = report->clock_mhz,
+        .flags = report->flags,
+        .request = row.item.request,
+        .result = report->result,
+    };
+    struct kf_new_result result = {
+        .record = &record,
+        .key = row.key,
+        .env = row.env,
+        .summary = readable ? kind->summarize(arena, request) : "",
+        .headline = check_result(arena, kind, &record),
+        .output = {report->output.data, KF_MIN(report->output.size, KF_MAX_OUTPUT + KF_KIB)},
+    };
+    result.servable = row.cacheable && kf_status_is_answer(record.status) && !report->disturbed;
+    return (struct kf_ending){.status = record.status,
+                              .result = kf_store_add_result(server->store, &result)};
+}
+
+static void end(struct kf_server *server, const struct kf_action *action)
+{
+    struct kf_ending ending = {.status = action->status, .error = action->text};
+    if (action->report)
+        ending = file_report(server, action);
+    kf_end_job(server, (struct kf_batch *)action->job.batch, action->job.id, ending);
+}
+
+static void save_host(struct kf_server *server, struct kf_agent *agent)
+{
+    const struct kf_host *host = &agent->host->host;
+    kf_store_save_host(server->store, host, agent->version);
+    if (host->online != agent->online)
+        kf_log(KF_LOG_INFO, "%s is %s", host->name, host->online ? "online" : "offline");
+    agent->online = host->online;
+}
+
+static void quarantine(struct kf_server *server, const struct kf_sched_slot *slot)
+{
+    const char *host = slot->host->host.name;
+    kf_store_save_hold(server->store, &(struct kf_hold){host, slot->name, slot->hold, true});
+    kf_log(KF_LOG_WARNING, "%s:%s is taken out: %s", host, slot->name, slot->hold);
+}
+
+void kf_perform(struct kf_server *server)
+{
+    struct kf_placer placer = {server->store, &server->scratch, kf_sched_fleet(server->sched), {0}};
+    struct kf_action action;
+    while (kf_sched_next_action(server->sched, &action)) {
+        switch (action.type) {
+        case KF_DO_SAVE:
+            save_attempt(server, &action.job);
+            break;
+        case KF_DO_ASSIGN:
+            assign(server, &action);
+            break;
+        case KF_DO_END:
+            end(server, &action);
+            break;
+        case KF_DO_RECHECK:
+            kf_recheck(server, &placer, (struct kf_batch *)action.job.batch, action.job.id);
+            break;
+        case KF_DO_RECALL:
+        case KF_DO_FORGET:
+            send_token(server, &action);
+            break;
+        case KF_DO_SAVE_HOST:
+            save_host(server, action.host->user);
+            break;
+        case KF_DO_QUARANTINE:
+            quarantine(server, action.job.slot);
+            break;
+        }
+    }
+    kf_placer_done(&placer);
+}

@@ -1,0 +1,16 @@
+/* The coordinator: takes batches, hands their jobs to agents, and keeps the results. */
+#pragma once
+
+#include "coordinator/inventory.h"
+
+struct kf_coordinator_options {
+    struct kf_inventory *inventory; /* it takes this over */
+    const char *inventory_path;     /* to read again on SIGHUP; NULL if it is embedded */
+    /* Embedded only. The agent that it keeps running, which gets a lifeline as descriptor 3. */
+    char *const *agent_argv;
+    int64_t idle_exit_ms;
+    int ready_fd; /* closed once it listens; -1 for none */
+};
+
+/* Until SIGTERM or SIGINT. */
+int kf_coordinator_run(const struct kf_coordinator_options *options, struct kf_error *err);

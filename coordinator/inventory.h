@@ -1,0 +1,39 @@
+/* fleet.yaml: where the coordinator listens, and its targets. */
+#pragma once
+
+#include "common/map.h"
+#include "common/yaml.h"
+#include "proto/offer.h"
+
+struct kf_target {
+    const char *name;
+    const char *device; /* words that its GPUs' names must hold, or NULL */
+    struct kf_strings hosts;
+    bool all_gpus;
+    struct kf_ints gpus;
+    struct kf_stacks stacks;
+};
+
+struct kf_inventory {
+    struct kf_arena arena;
+    const char *folder; /* of the store, the keys and the blobs */
+    const char *listen, *advertise;
+    int64_t lease_ms, blob_quota;
+    struct {
+        KF_LIST(struct kf_target);
+    } targets;
+    struct kf_strings target_names;
+    struct kf_map target_of_host; /* to a target's name */
+};
+
+int kf_inventory_load(const char *path, struct kf_inventory **ret, struct kf_error *err);
+/* For the embedded coordinator: one target, which has one host. */
+struct kf_inventory *kf_inventory_local(const char *folder, const char *address, const char *target,
+                                        const char *host);
+/* Takes NULL. */
+void kf_inventory_free(struct kf_inventory *inventory);
+
+const struct kf_target *kf_inventory_target(const struct kf_inventory *inventory, const char *name);
+/* Why a host in this state does not belong in the target, or NULL. */
+const char *kf_target_misfit(struct kf_arena *arena, const struct kf_target *target,
+                             const struct kf_host_state *state);

@@ -1,0 +1,239 @@
+#include "coordinator/listener.h"
+
+#include "common/text.h"
+#include "proto/link.h"
+
+#include <netdb.h>
+#include <zmq.h>
+
+enum {
+    ENFORCE_DOMAIN = 93, /* ZMQ_ZAP_ENFORCE_DOMAIN, whose name is draft-only */
+    QUEUE_MESSAGES = 32, /* each way for each peer, which bounds what one can make us hold */
+    ZAP_FRAMES = 7,
+};
+
+struct held {
+    struct kf_bytes peer, frame;
+    enum kf_message_type type;
+    int64_t id;
+};
+
+struct kf_listener {
+    void *router, *zap;
+    bool keyed;
+    kf_admits *admits;
+    void *context;
+    zmq_msg_t incoming;
+    struct kf_buf frame;
+    struct kf_arena arena;
+    struct {
+        KF_LIST(struct held);
+    } outbox;
+    size_t queued_bytes;
+};
+
+static int set_int(void *socket, int option, int value)
+{
+    return zmq_setsockopt(socket, option, &value, sizeof value);
+}
+
+/* Without a handler bound first and the domain enforced, CURVE would admit any key. */
+static int require_keys(struct kf_listener *listener, const struct kf_key *secret)
+{
+    return zmq_bind(listener->zap, "inproc://zeromq.zap.01") ||
+           set_int(listener->router, ZMQ_CURVE_SERVER, 1) ||
+           zmq_setsockopt(listener->router, ZMQ_CURVE_SECRETKEY, secret->text, 40) ||
+           zmq_setsockopt(listener->router, ZMQ_ZAP_DOMAIN, "kfleet", 6) ||
+           set_int(listener->router, ENFORCE_DOMAIN, 1);
+}
+
+/* ZeroMQ binds to addresses and interfaces, but not to host names. */
+static int bind_by_name(void *socket, const char *address)
+{
+    struct kf_arena arena = {0};
+    const char *host = address + strlen("tcp://"), *port = strrchr(address, ':');
+    struct addrinfo wanted = {.ai_family = AF_INET, .ai_socktype = SOCK_STREAM}, *found = NULL;
+    char number[NI_MAXHOST];
+    int rc = -1;
+    if (getaddrinfo(kf_arena_copy(&arena, host, (size_t)(port - host)), NULL, &wanted, &found) ||
+        getnameinfo(found->ai_addr, found->ai_addrlen, number, sizeof number, NULL, 0,
+                    NI_NUMERICHOST))
+        errno = EADDRNOTAVAIL;
+    else
+        rc = zmq_bind(socket, kf_arena_printf(&arena, "tcp://%s%s", number, port));
+    if (found)
+        freeaddrinfo(found);
+    kf_arena_done(&arena);
+    return rc;
+}
+
+static int bind_router(struct kf_listener *listener, const char *address,
+                       const struct kf_key *secret)
+{
+    void *router = listener->router;
+    int64_t largest = KF_MAX_MESSAGE + 64 * KF_KIB; /* a little over is refused in words */
+    if (!router || !listener->zap || set_int(listener->zap, ZMQ_LINGER, 0) ||
+        set_int(router, ZMQ_LINGER, 200) || set_int(router, ZMQ_ROUTER_MANDATORY, 1) ||
+        set_int(router, ZMQ_SNDHWM, QUEUE_MESSAGES) ||
+        set_int(router, ZMQ_RCVHWM, QUEUE_MESSAGES) || set_int(router, ZMQ_BACKLOG, 4096) ||
+        set_int(router, ZMQ_TCP_KEEPALIVE, 1) || set_int(router, ZMQ_TCP_KEEPALIVE_IDLE, 120) ||
+        set_int(router, ZMQ_IPV6, strchr(address, '[') != NULL) ||
+        zmq_setsockopt(router, ZMQ_MAXMSGSIZE, &largest, sizeof largest) ||
+        (secret && require_keys(listener, secret)))
+        return -1;
+    int rc = zmq_bind(router, address);
+    return rc < 0 && errno == ENODEV && secret ? bind_by_name(router, address) : rc;
+}
+
+int kf_listener_open(const char *address, const struct kf_key *secret, kf_admits *admits,
+                     void *context, struct kf_listener **ret, struct kf_error *err)
+{
+    if (!secret && !kf_text_starts(address, "ipc://"))
+        return kf_fail(err, -EINVAL, "%s needs a key", address);
+    struct kf_listener *listener = kf_alloc(sizeof *listener);
+    *listener = (struct kf_listener){zmq_socket(kf_zmq_context(), ZMQ_ROUTER),
+                                     zmq_socket(kf_zmq_context(), ZMQ_REP), secret, admits,
+                                     .context = context};
+    zmq_msg_init(&listener->incoming);
+    if (bind_router(listener, address, secret) < 0) {
+        kf_error_set(err, "cannot listen on %s: %s", address, zmq_strerror(errno));
+        kf_listener_close(listener);
+        return -EADDRINUSE;
+    }
+    *ret = listener;
+    return 0;
+}
+
+void kf_listener_close(struct kf_listener *listener)
+{
+    if (!listener)
+        return;
+    zmq_msg_close(&listener->incoming);
+    zmq_close(listener->router);
+    zmq_close(listener->zap);
+    kf_buf_done(&listener->frame);
+    kf_arena_done(&listener->arena);
+    free(listener);
+}
+
+void kf_listener_fds(const struct kf_listener *listener, int ret[2])
+{
+    size_t size = sizeof ret[0];
+    zmq_getsockopt(listener->router, ZMQ_FD, &ret[0], &size);
+    zmq_getsockopt(listener->zap, ZMQ_FD, &ret[1], &size);
+}
+
+bool kf_listener_busy(const struct kf_listener *listener)
+{
+    int events = 0;
+    size_t size = sizeof events;
+    return zmq_getsockopt(listener->router, ZMQ_EVENTS, &events, &size) < 0 || events & ZMQ_POLLIN;
+}
+
+/* RFC 27: version, request id, domain, address, identity, mechanism, key. */
+void kf_listener_admit(struct kf_listener *listener)
+{
+    for (;;) {
+        char frames[ZAP_FRAMES + 1][64] = {{0}}, key[41] = "";
+        int sizes[ZAP_FRAMES + 1] = {0}, count = 0;
+        for (int more = 1; more; count += count < ZAP_FRAMES) {
+            size_t size = sizeof more;
+            sizes[count] = zmq_recv(listener->zap, frames[count], 63, ZMQ_DONTWAIT);
+            if (sizes[count] < 0)
+                return;
+            zmq_getsockopt(listener->zap, ZMQ_RCVMORE, &more, &size);
+        }
+        bool admitted = strcmp(frames[5], "CURVE") == 0 && sizes[6] == 32 &&
+                        zmq_z85_encode(key, (const uint8_t *)frames[6], 32) &&
+                        listener->admits(listener->context, key, frames[3]);
+        zmq_send(listener->zap, "1.0", 3, ZMQ_SNDMORE);
+        zmq_send(listener->zap, frames[1], (size_t)KF_MIN(sizes[1], 63), ZMQ_SNDMORE);
+        zmq_send(listener->zap, admitted ? "200" : "400", 3, ZMQ_SNDMORE);
+        zmq_send(listener->zap, "", 0, ZMQ_SNDMORE);
+        zmq_send(listener->zap, key, admitted ? 40 : 0, ZMQ_SNDMORE);
+        zmq_send(listener->zap, "", 0, 0);
+    }
+}
+
+bool kf_listener_receive(struct kf_listener *listener, struct kf_arrival *ret)
+{
+    zmq_msg_t *incoming = &listener->incoming;
+    int size = zmq_recv(listener->router, ret->peer.id, sizeof ret->peer.id, ZMQ_DONTWAIT);
+    if (size < 0)
+        return false;
+    ret->peer.size = (unsigned char)size;
+    int frames = 0;
+    do
+        frames++;
+    while (zmq_msg_recv(incoming, listener->router, ZMQ_DONTWAIT) >= 0 && zmq_msg_more(incoming));
+    ret->frame =
+        (struct kf_bytes){zmq_msg_data(incoming), frames == 1 ? zmq_msg_size(incoming) : 0};
+    /* Only a payload frame carries these. */
+    ret->public_key = listener->keyed ? kf_text_or(zmq_msg_gets(incoming, "User-Id"), "") : NULL;
+    ret->origin = listener->keyed ? kf_text_or(zmq_msg_gets(incoming, "Peer-Address"), "?") : "ipc";
+    return true;
+}
+
+int kf_listener_queue(struct kf_listener *listener, const struct kf_peer *peer,
+                      enum kf_message_type type, int64_t id, const struct kf_table *table,
+                      const void *body, struct kf_error *err)
+{
+    struct kf_buf *frame = &listener->frame;
+    int rc = kf_message_pack(frame, type, id, table, body, err);
+    if (rc < 0)
+        return rc;
+    *KF_PUSH(&listener->arena, &listener->outbox) = (struct held){
+        {kf_arena_copy(&listener->arena, peer->id, peer->size), peer->size},
+        {kf_arena_copy(&listener->arena, frame->data, frame->size), frame->size},
+        type,
+        id,
+    };
+    listener->queued_bytes += frame->size;
+    return 0;
+}
+
+size_t kf_listener_queued_bytes(const struct kf_listener *listener)
+{
+    return listener->queued_bytes;
+}
+
+static int send_now(struct kf_listener *listener, struct kf_bytes peer, struct kf_bytes frame)
+{
+    while (zmq_send(listener->router, peer.data, peer.size, ZMQ_SNDMORE | ZMQ_DONTWAIT) < 0)
+        if (errno != EINTR)
+            return kf_negative(-errno);
+    while (zmq_send(listener->router, frame.data, frame.size, ZMQ_DONTWAIT) < 0 && errno == EINTR)
+        continue;
+    return 0;
+}
+
+static void empty_outbox(struct kf_listener *listener)
+{
+    memset(&listener->outbox, 0, sizeof listener->outbox);
+    listener->queued_bytes = 0;
+    kf_arena_reset(&listener->arena);
+}
+
+void kf_listener_flush(struct kf_listener *listener)
+{
+    KF_EACH (held, listener->outbox)
+        send_now(listener, held->peer, held->frame);
+    empty_outbox(listener);
+}
+
+void kf_listener_fail(struct kf_listener *listener, const struct kf_refusal *refusal)
+{
+    KF_EACH (held, listener->outbox)
+        if ((held->type == KF_MSG_REPLY || held->type == KF_MSG_ERROR) &&
+            kf_message_pack(&listener->frame, KF_MSG_ERROR, held->id, &kf_refusal_table, refusal,
+                            NULL) == 0)
+            send_now(listener, held->peer, kf_buf_bytes(&listener->frame));
+    empty_outbox(listener);
+}
+
+bool kf_listener_reaches(struct kf_listener *listener, const struct kf_peer *peer)
+{
+    kf_message_pack(&listener->frame, KF_MSG_PING, 0, NULL, NULL, NULL);
+    return peer->size && send_now(listener, (struct kf_bytes){peer->id, peer->size},
+                                  kf_buf_bytes(&listener->frame)) != -EHOSTUNREACH;
+}

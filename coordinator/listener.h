@@ -1,0 +1,46 @@
+/* The coordinator's socket: who may connect, what comes in, and what is held back to go out. */
+#pragma once
+
+#include "proto/credentials.h"
+
+/* One connection. It says where a reply goes, never who sent the request. */
+struct kf_peer {
+    unsigned char size;
+    unsigned char id[255];
+};
+
+struct kf_arrival {
+    struct kf_peer peer;
+    const char *public_key; /* NULL on the private ipc socket */
+    const char *origin;     /* an IP address, for the log */
+    struct kf_bytes frame;  /* good until the next receive; empty if there were several frames */
+};
+
+typedef bool kf_admits(void *context, const char *public_key, const char *origin);
+
+struct kf_listener;
+
+/* With no secret key the address must be ipc, in a folder that only this user can enter. */
+int kf_listener_open(const char *address, const struct kf_key *secret, kf_admits *admits,
+                     void *context, struct kf_listener **ret, struct kf_error *err);
+/* Takes NULL. */
+void kf_listener_close(struct kf_listener *listener);
+
+/* They signal only changes, so ask kf_listener_busy before waiting on them. */
+void kf_listener_fds(const struct kf_listener *listener, int ret[2]);
+bool kf_listener_busy(const struct kf_listener *listener);
+/* Answers waiting handshakes. */
+void kf_listener_admit(struct kf_listener *listener);
+bool kf_listener_receive(struct kf_listener *listener, struct kf_arrival *ret);
+
+/* Holds the message until the flush. */
+int kf_listener_queue(struct kf_listener *listener, const struct kf_peer *peer,
+                      enum kf_message_type type, int64_t id, const struct kf_table *table,
+                      const void *body, struct kf_error *err);
+size_t kf_listener_queued_bytes(const struct kf_listener *listener);
+/* What a peer is too slow to take is dropped: the protocol repeats it. */
+void kf_listener_flush(struct kf_listener *listener);
+/* Sends no held message. Each reply among them becomes this error. */
+void kf_listener_fail(struct kf_listener *listener, const struct kf_refusal *refusal);
+/* Whether the connection still stands. */
+bool kf_listener_reaches(struct kf_listener *listener, const struct kf_peer *peer);

@@ -1,0 +1,108 @@
+/* use_stack: passes a caller's stack to agents, and holds the reply until they have looked. */
+#include "common/clock.h"
+#include "common/text.h"
+#include "coordinator/server.h"
+
+enum { HOLD_MS = 3000, MOST_WAITS = 1024, FATAL_DEATHS = 3 };
+
+struct wait {
+    struct kf_ring link;
+    struct kf_arena arena;
+    struct kf_peer peer;
+    int64_t id, check_id, deadline_ms;
+    const struct kf_stack_use *use;
+    struct kf_selector selector;
+    struct kf_strings answered; /* hosts */
+};
+
+static bool concerns(const struct wait *wait, const struct kf_sched_host *host)
+{
+    return host->session && !host->host.unfit &&
+           kf_selector_takes_host(&wait->selector, host->host.target, host->host.name);
+}
+
+static void ask(struct kf_server *server, const struct wait *wait, struct kf_agent *agent)
+{
+    const struct kf_stack_use *use = kf_table_clone(&server->held, &kf_stack_use_table, wait->use);
+    struct kf_orders *orders = kf_orders_for(server, agent, 256 * KF_KIB);
+    *KF_PUSH(&server->held, &orders->checks) =
+        (struct kf_stack_check){wait->check_id, use->stack, use->kinds};
+    server->hurry = true;
+}
+
+int kf_on_use_stack(const struct kf_call *call, struct kf_error *err)
+{
+    struct kf_server *server = call->server;
+    const struct kf_stack_use *use = call->body;
+    struct kf_selector selector;
+    int rc;
+    if ((rc = kf_name_check(use->stack.name, err)) < 0 ||
+        (rc = kf_selector_parse(call->arena, use->on, &selector, err)) < 0)
+        return rc;
+    if (call->key && use->stack.callers)
+        return kf_fail(err, -EINVAL, "a fleet's agents do not take a caller's own variables");
+    if (kf_pack(call->arena, &kf_stack_use_table, use).size > 256 * KF_KIB)
+        return kf_fail(err, -E2BIG, "a stack is past the limit of 256 KiB");
+    if (server->parked >= MOST_WAITS)
+        return kf_fail(err, -EBUSY, "too many requests are waiting");
+    struct wait *wait = kf_alloc(sizeof *wait);
+    *wait = (struct wait){.peer = *call->peer,
+                          .id = call->id,
+                          .check_id = ++server->last_check_id,
+                          .deadline_ms = kf_now_ms() + HOLD_MS};
+    wait->use = kf_table_clone(&wait->arena, &kf_stack_use_table, use);
+    kf_selector_parse(&wait->arena, use->on, &wait->selector, NULL);
+    kf_ring_push_back(&server->stack_waits, &wait->link);
+    server->parked++;
+    KF_EACH (host, kf_sched_fleet(server->sched)->hosts)
+        if (concerns(wait, (struct kf_sched_host *)*host))
+            ask(server, wait, ((struct kf_sched_host *)*host)->user);
+    return 0;
+}
+
+void kf_stacks_greet(struct kf_server *server, struct kf_agent *agent)
+{
+    KF_RING_EACH (wait, &server->stack_waits, struct wait, link)
+        if (concerns(wait, agent->host))
+            ask(server, wait, agent);
+}
+
+void kf_stacks_checked(struct kf_server *server, struct kf_agent *agent, int64_t id)
+{
+    const char *name = agent->host->host.name;
+    KF_RING_EACH (wait, &server->stack_waits, struct wait, link)
+        if (wait->check_id == id && !kf_strings_contain(&wait->answered, name))
+            *KF_PUSH(&wait->arena, &wait->answered) = kf_arena_strdup(&wait->arena, name);
+    server->hurry = true;
+}
+
+static bool is_answered(struct kf_server *server, const struct wait *wait)
+{
+    size_t concerned = 0;
+    KF_EACH (host, kf_sched_fleet(server->sched)->hosts)
+        concerned += concerns(wait, (struct kf_sched_host *)*host);
+    return wait->answered.count && wait->answered.count >= concerned;
+}
+
+void kf_answer_stack_waits(struct kf_server *server, bool all)
+{
+    KF_RING_EACH (wait, &server->stack_waits, struct wait, link) {
+        if (is_answered(server, wait))
+            kf_listener_queue(server->listener, &wait->peer, KF_MSG_REPLY, wait->id, NULL, NULL,
+                              NULL);
+        else if (server->companion.quick_deaths >= FATAL_DEATHS)
+            kf_refuse(server, &wait->peer, wait->id, -EIO,
+                      kf_arena_printf(&server->scratch,
+                                      "the agent cannot start; see %s/daemons.log",
+                                      server->inventory->folder));
+        else if (all || kf_now_ms() >= wait->deadline_ms)
+            kf_refuse(server, &wait->peer, wait->id, -EBUSY,
+                      "an agent is finding out what software it has");
+        else
+            continue;
+        kf_ring_remove(&wait->link);
+        server->parked--;
+        kf_arena_done(&wait->arena);
+        free(wait);
+    }
+}
