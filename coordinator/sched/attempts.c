@@ -47,8 +47,7 @@ struct attempt *kf_attempt_new(struct kf_sched *sched, struct job *job, struct k
                                 .twin = job->twin,
                                 .job = job,
                                 .slot = slot,
-                                .estimate_ms = job->flow->estimate_ms,
-                                .timeout_s = job->timeout_s};
+                                .estimate_ms = job->flow->estimate_ms};
     job->attempt = attempt;
     kf_map_put(&sched->attempts, &attempt->token, sizeof attempt->token, attempt);
     take_slot(sched, attempt);
@@ -111,35 +110,47 @@ void kf_attempt_revive(struct kf_sched *sched, struct attempt *attempt)
 }
 
 /* Passes a live attempt to an equal job that somebody still wants. */
-static bool hand_over(struct kf_sched *sched, struct job *job)
+static void hand_over(struct kf_sched *sched, struct job *job, struct job *heir)
 {
-    enum { MOST_TRIED = 64 };
     struct attempt *attempt = job->attempt;
-    struct job *heir = KF_RING_FIRST(&attempt->parked, struct job, queue);
-    if (!heir || heir->flow->batch->cancelled)
-        heir = kf_next_twin(job);
-    for (int tried = 0; heir && heir != job && tried < MOST_TRIED; tried++) {
-        if (!heir->flow->batch->cancelled && !heir->attempt && !heir->answered) {
-            kf_dequeue(heir);
-            job->flow->assigned--;
-            heir->flow->assigned++;
-            job->attempt = NULL;
-            heir->attempt = attempt;
-            attempt->job = heir;
-            heir->attempts += attempt->started;
-            kf_act(sched, KF_DO_SAVE, heir);
-            return true;
-        }
-        heir = kf_next_twin(heir);
-    }
-    return false;
+    if (heir->attempt)
+        kf_attempt_free(sched, heir->attempt);
+    kf_dequeue(heir);
+    job->flow->assigned--;
+    heir->flow->assigned++;
+    job->attempt = NULL;
+    heir->attempt = attempt;
+    attempt->job = heir;
+    attempt->inherited = true;
+    heir->attempts += attempt->started;
+    kf_act(sched, KF_DO_SAVE, heir);
+}
+
+static bool is_running(const struct job *job)
+{
+    return job->attempt && !job->attempt->lost;
+}
+
+static struct job *waiting_twin(const struct job *job)
+{
+    struct job *twin = kf_next_twin(job);
+    while (twin && twin != job && is_running(twin))
+        twin = kf_next_twin(twin);
+    return twin == job ? NULL : twin;
 }
 
 void kf_cancel_job(struct kf_sched *sched, struct job *job)
 {
-    struct attempt *attempt = job->attempt;
-    if (attempt && !attempt->lost && !hand_over(sched, job))
-        kf_act_on_token(sched, KF_DO_FORGET, attempt->slot->host, attempt->token);
+    struct job *heir = is_running(job) ? waiting_twin(job) : NULL;
+    if (heir && heir->flow->batch->cancelled) {
+        /* A step of its own, since a million such may stand before one that is wanted. */
+        kf_cancel_job(sched, heir);
+        return;
+    }
+    if (heir)
+        hand_over(sched, job, heir);
+    else if (is_running(job))
+        kf_act_on_token(sched, KF_DO_FORGET, job->attempt->slot->host, job->attempt->token);
     struct kf_action *end = kf_act(sched, KF_DO_END, job);
     end->status = KF_STATUS_CANCELLED;
     end->text = "the batch was cancelled";
@@ -188,44 +199,69 @@ void kf_sched_returned(struct kf_sched *sched, struct kf_sched_host *host, struc
     struct attempt *attempt = find(sched, host, token);
     if (attempt) {
         attempt->job->attempts -= attempt->started && attempt->job->attempts;
+        kf_charge(sched, host, attempt->job, -attempt->estimate_ms);
         wait_again(sched, attempt->job);
     }
 }
 
-static void strike(struct kf_sched *sched, uint32_t serial)
+static void strike(struct kf_sched *sched, struct crash crash)
 {
     KF_EACH (host, sched->fleet.hosts) {
         KF_EACH (entry, ((struct kf_sched_host *)*host)->slots) {
             struct kf_sched_slot *slot = *entry;
-            if (slot->serial != serial || ++slot->strikes < STRIKES || slot->hold)
+            if (slot->serial != crash.serial || slot->streak != crash.streak ||
+                ++slot->strikes < STRIKES || slot->hold)
                 continue;
             kf_sched_hold(sched, slot->host, slot,
                           kf_arena_printf(&sched->action_arena,
                                           "%d jobs in a row crashed here and passed elsewhere",
                                           STRIKES),
                           true);
-            kf_act(sched, KF_DO_QUARANTINE, NULL)->job.slot = slot;
+            struct kf_action *action = kf_act(sched, KF_DO_QUARANTINE, NULL);
+            action->job.slot = slot;
+            action->host = slot->host;
         }
     }
 }
 
-static void note_answer(struct kf_sched *sched, struct job *job, const struct kf_report *report)
+static void judge_slots(struct kf_sched *sched, const struct job *passed)
 {
-    struct kf_sched_slot *slot = job->attempt->slot;
+    struct kf_sched_slot *slot = passed->attempt->slot;
+    const struct crash *crashes = passed->crashes;
     slot->strikes = 0;
-    for (size_t i = 0; i < KF_COUNT(job->crashed_on); i++)
-        if (job->crashed_on[i] && job->crashed_on[i] != slot->serial &&
-            (i == 0 || job->crashed_on[i] != job->crashed_on[0]))
-            strike(sched, job->crashed_on[i]);
-    if (report->disturbed)
-        return;
-    for (struct job *twin = kf_next_twin(job); twin && twin != job; twin = kf_next_twin(twin)) {
-        if (twin->answered || (twin->attempt && !twin->attempt->lost))
-            continue;
+    slot->streak++;
+    if (crashes[0].serial && crashes[0].serial != crashes[1].serial)
+        strike(sched, crashes[0]);
+    if (crashes[1].serial)
+        strike(sched, crashes[1]);
+}
+
+static void answer_twins(struct kf_sched *sched, struct job *job)
+{
+    if (kf_next_twin(job))
+        kf_map_remove(&sched->twins, &job->twin, sizeof job->twin);
+    for (struct job *twin; (twin = kf_next_twin(job));) {
+        kf_ring_remove(&twin->twins);
         twin->answered = true;
-        kf_dequeue(twin);
-        kf_enqueue(sched, twin, false);
+        if (!is_running(twin)) {
+            kf_dequeue(twin);
+            kf_enqueue(sched, twin, false);
+        }
     }
+}
+
+static void finish(struct kf_sched *sched, struct job *job, const struct kf_report *report)
+{
+    kf_act(sched, KF_DO_END, job)->report = report;
+    if (kf_status_is_answer(report->status)) {
+        judge_slots(sched, job);
+        if (!report->disturbed)
+            answer_twins(sched, job);
+    }
+    /* Or equal jobs that all fail would run one by one, each parking all the others anew. */
+    KF_RING_EACH (parked, &job->attempt->parked, struct job, queue)
+        parked->alone = true;
+    kf_job_free(sched, job);
 }
 
 static void learn_duration(struct kf_sched *sched, struct attempt *attempt, double elapsed_ms)
@@ -253,17 +289,16 @@ void kf_sched_report(struct kf_sched *sched, struct kf_sched_host *host,
     }
     if (!report->interrupted)
         learn_duration(sched, attempt, report->elapsed_ms);
-    if (report->status == KF_STATUS_TIMEOUT && attempt->timeout_s < job->timeout_s) {
+    if (report->status == KF_STATUS_TIMEOUT && attempt->inherited &&
+        report->elapsed_ms < job->timeout_s * 1000) {
         job->attempts--; /* the limit was that of the job it took over from */
         wait_again(sched, job);
     } else if (report->status == KF_STATUS_CRASHED && job->attempts < KF_MAX_ATTEMPTS) {
         if (!report->interrupted)
-            job->crashed_on[job->crashed_on[0] != 0] = attempt->slot->serial;
+            job->crashes[job->crashes[0].serial != 0] =
+                (struct crash){attempt->slot->serial, attempt->slot->streak};
         wait_again(sched, job);
     } else {
-        kf_act(sched, KF_DO_END, job)->report = report;
-        if (kf_status_is_answer(report->status))
-            note_answer(sched, job, report);
-        kf_job_free(sched, job);
+        finish(sched, job, report);
     }
 }

@@ -17,6 +17,9 @@ void kf_wake_slot(struct kf_sched *sched, struct kf_sched_slot *slot)
 
 void kf_wake_route(struct kf_sched *sched, struct route *route)
 {
+    if (route->woken == sched->offers)
+        return; /* they are all awake still */
+    route->woken = sched->offers;
     KF_RING_EACH (link, &route->links, struct link, in_route)
         KF_EACH (slot, link->host->slots)
             if (!(*slot)->hunger.next && kf_link_serves(link, *slot))
@@ -33,8 +36,7 @@ void kf_watch_slot(struct kf_sched *sched, struct kf_sched_slot *slot)
             kf_wake_slot(sched, slot);
     } else if (sched->now_ms - slot->progress_ms > STALL_MS) {
         slot->stalled = true;
-        struct attempt *head = KF_RING_FIRST(&slot->attempts, struct attempt, in_slot);
-        bool running = head->started;
+        bool running = false;
         KF_RING_EACH (attempt, &slot->attempts, struct attempt, in_slot)
             running |= attempt->started;
         kf_recall_queued(sched, slot, !running);
@@ -63,19 +65,7 @@ void kf_charge(struct kf_sched *sched, struct kf_sched_host *host, const struct 
 
 static bool crashed_on(const struct job *job, const struct kf_sched_slot *slot)
 {
-    return job->crashed_on[0] == slot->serial || job->crashed_on[1] == slot->serial;
-}
-
-/* A retry goes elsewhere if it can, which also shows whether the job or the GPU is at fault. */
-static bool better_elsewhere(const struct job *job, const struct kf_sched_slot *slot)
-{
-    if (!crashed_on(job, slot))
-        return false;
-    KF_RING_EACH (link, &job->flow->route->links, struct link, in_route)
-        KF_EACH (other, link->host->slots)
-            if (!crashed_on(job, *other) && kf_link_serves(link, *other))
-                return true;
-    return false;
+    return job->crashes[0].serial == slot->serial || job->crashes[1].serial == slot->serial;
 }
 
 static bool has_time(const struct kf_sched *sched, const struct kf_sched_slot *slot,
@@ -85,21 +75,38 @@ static bool has_time(const struct kf_sched *sched, const struct kf_sched_slot *s
     return !ends_ms || job->timeout_s * 1000 + MARGIN_MS <= (double)(ends_ms - sched->now_ms);
 }
 
+/* A retry goes elsewhere if it can, which also shows whether the job or the GPU is at fault. */
+static bool better_elsewhere(const struct kf_sched *sched, const struct job *job,
+                             const struct kf_sched_slot *slot)
+{
+    if (!crashed_on(job, slot))
+        return false;
+    KF_RING_EACH (link, &job->flow->route->links, struct link, in_route)
+        KF_EACH (other, link->host->slots)
+            if (!crashed_on(job, *other) && kf_link_serves(link, *other) &&
+                has_time(sched, *other, job))
+                return true;
+    return false;
+}
+
+enum rank { IN_TURN, RETRY, URGENT };
+
 struct choice {
     struct job *job;
     const struct link *link;
-    bool first;
+    enum rank rank;
     double used_ms;
 };
 
 static void consider_first(const struct kf_sched *sched, const struct kf_sched_slot *slot,
-                           const struct link *link, struct choice *best)
+                           const struct link *link, enum rank rank, struct choice *best)
 {
+    const struct kf_ring *queue = rank == URGENT ? &link->route->urgent : &link->route->retries;
     int searched = 0;
-    KF_RING_EACH (job, &link->route->first, struct job, queue) {
-        if (has_time(sched, slot, job) && !better_elsewhere(job, slot)) {
-            if (!best->first || job->id < best->job->id)
-                *best = (struct choice){job, link, true, 0};
+    KF_RING_EACH (job, queue, struct job, queue) {
+        if (has_time(sched, slot, job) && !better_elsewhere(sched, job, slot)) {
+            if (rank > best->rank || (rank == best->rank && job->id < best->job->id))
+                *best = (struct choice){job, link, rank, 0};
             return;
         }
         if (++searched == FIRST_SEARCHED)
@@ -117,7 +124,7 @@ static void consider_lanes(const struct kf_sched *sched, const struct kf_sched_s
         KF_RING_EACH (flow, &lane->flows, struct flow, in_lane) {
             struct job *job = KF_RING_FIRST(&flow->waiting, struct job, queue);
             if (has_time(sched, slot, job)) {
-                *best = (struct choice){job, link, false, used_ms};
+                *best = (struct choice){job, link, IN_TURN, used_ms};
                 break;
             }
         }
@@ -130,8 +137,9 @@ static struct choice choose(const struct kf_sched *sched, const struct kf_sched_
     KF_RING_EACH (link, &slot->host->links, struct link, in_host) {
         if (!kf_link_serves(link, slot))
             continue;
-        consider_first(sched, slot, link, &best);
-        if (!best.first)
+        consider_first(sched, slot, link, URGENT, &best);
+        consider_first(sched, slot, link, RETRY, &best);
+        if (best.rank == IN_TURN)
             consider_lanes(sched, slot, link, &best);
     }
     return best;
@@ -162,7 +170,7 @@ static void take_turn(struct kf_sched_host *host, const struct choice *choice)
 {
     struct flow *flow = choice->job->flow;
     struct link *link = (struct link *)choice->link;
-    if (choice->first)
+    if (choice->rank != IN_TURN)
         return;
     host->served_ms = choice->used_ms;
     kf_ring_remove(&flow->in_lane);
@@ -180,7 +188,7 @@ static bool feed(struct kf_sched *sched, struct kf_sched_slot *slot)
     if (!job)
         return false;
     struct attempt *flight = kf_map_get(&sched->flights, &job->twin, sizeof job->twin);
-    if (flight) {
+    if (flight && !job->alone) {
         kf_dequeue(job);
         kf_ring_push_back(&flight->parked, &job->queue);
         return true;
@@ -207,6 +215,7 @@ bool kf_sched_dispatch(struct kf_sched *sched, size_t limit)
         if (!slot)
             break;
         kf_ring_remove(&slot->hunger);
+        sched->offers++;
         if (feed(sched, slot)) {
             fed++;
             kf_wake_slot(sched, slot);

@@ -90,6 +90,8 @@ static const char *why_waiting(struct kf_sched *sched, struct kf_arena *arena,
                                const struct flow *flow)
 {
     const struct route *route = flow->route;
+    if (!flow->lane && kf_ring_empty(&route->urgent) && kf_ring_empty(&route->retries))
+        return "an equal job is running, and its answer will do";
     struct census census = take_census(flow);
     if (census.usable && !census.others && !census.timeless)
         return "no agent has enough of its allocation left for the job's time-out";

@@ -73,7 +73,7 @@ void kf_sched_lose_host(struct kf_sched *sched, struct kf_sched_host *host)
     if (host->host.online)
         kf_act(sched, KF_DO_SAVE_HOST, NULL)->host = host;
     host->host.online = host->host.unconfirmed = false;
-    sched->routes_in_doubt = true;
+    sched->fleet_version++;
     KF_EACH (slot, host->slots) /* last first, since each goes to the front of its queue */
         while ((*slot)->held)
             kf_attempt_lose(sched,
@@ -95,7 +95,7 @@ void kf_sched_remove_host(struct kf_sched *sched, struct kf_sched_host *host)
     while (hosts[at] != &host->host)
         at--;
     memmove(hosts + at, hosts + at + 1, (sched->fleet.hosts.count - at) * sizeof *hosts);
-    sched->routes_in_doubt = true;
+    sched->fleet_version++;
     free(host->hold);
     free((char *)host->host.unfit);
     kf_arena_done(&host->state_arena);
@@ -130,6 +130,7 @@ void kf_sched_hold(struct kf_sched *sched, struct kf_sched_host *host, struct kf
             kf_replace(&each->hold, reason);
             each->quarantined = reason && quarantine;
             each->strikes = 0;
+            each->streak++;
         }
         if (reason)
             kf_recall_queued(sched, each, false);
@@ -149,11 +150,13 @@ void kf_watch_host(struct kf_sched *sched, struct kf_sched_host *host)
     if (host->host.unconfirmed &&
         sched->now_ms - host->doubted_ms > LIVE_HEARTBEATS * kf_sched_heartbeat_ms(sched)) {
         host->host.unconfirmed = false;
-        sched->routes_in_doubt = true;
+        sched->fleet_version++;
     }
     if (host->probing_ms && !host->host.overdue &&
-        sched->now_ms - host->probing_ms > PROBE_PATIENCE_MS)
-        host->host.overdue = sched->routes_in_doubt = true;
+        sched->now_ms - host->probing_ms > PROBE_PATIENCE_MS) {
+        host->host.overdue = true;
+        sched->fleet_version++;
+    }
 }
 
 static void reconcile(struct kf_sched *sched, struct kf_sched_host *host,
@@ -193,7 +196,8 @@ enum kf_verdict kf_sched_hello(struct kf_sched *sched, struct kf_sched_host *hos
         sched->now_ms - host->heard_ms <= LIVE_HEARTBEATS * kf_sched_heartbeat_ms(sched))
         return KF_TAKEN;
     if (!same || !host->host.online) {
-        host->host.unconfirmed = sched->routes_in_doubt = true;
+        host->host.unconfirmed = true;
+        sched->fleet_version++;
         host->doubted_ms = sched->now_ms;
     }
     if (!host->host.online)

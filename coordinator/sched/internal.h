@@ -14,10 +14,12 @@ struct route {
     struct kf_hash env;
     struct kf_selector selector;
     bool share;
-    bool stale; /* its environment has gone, and there are others */
+    bool stale;        /* its environment has gone, and there are others */
+    uint64_t reviewed; /* the fleet's version when that was decided */
+    uint64_t woken;    /* the count of offers when its slots were last woken */
     struct kf_arena arena;
-    struct kf_ring all, links, lanes;
-    struct kf_ring first; /* urgent and retried jobs */
+    struct kf_ring all, in_review, links, lanes;
+    struct kf_ring urgent, retries; /* these go before the lanes */
     size_t flows;
 };
 
@@ -35,7 +37,7 @@ struct lane {
 };
 
 struct flow {
-    struct kf_sched_batch *batch;
+    struct kf_sched_batch *batch; /* with route, its key */
     struct route *route;
     struct lane *lane; /* NULL while it has nothing to give */
     struct kf_ring in_lane, in_batch, waiting;
@@ -50,19 +52,24 @@ struct kf_account {
     double used_ms;
 };
 
+struct crash {
+    uint32_t serial, streak; /* the slot's; zero if there was no crash */
+};
+
 struct job {
     int64_t id;
     struct kf_hash key;
     struct kf_hash twin; /* of key and environment; zero if it joins no other job */
     struct flow *flow;
     struct attempt *attempt; /* live or lost */
-    struct kf_ring queue;    /* in a flow, a route's `first`, an attempt's `parked` or `answered` */
+    struct kf_ring queue;    /* in a flow, a route, an attempt's `parked` or `answered` */
     struct kf_ring in_batch;
     struct kf_ring twins; /* a ring with no head */
     double timeout_s;
-    uint32_t crashed_on[KF_MAX_ATTEMPTS - 1]; /* slots' serials */
+    struct crash crashes[KF_MAX_ATTEMPTS - 1];
     uint8_t attempts;
     bool answered;
+    bool alone; /* it waited for an equal job in vain, and waits for no other */
 };
 
 struct attempt {
@@ -71,8 +78,9 @@ struct attempt {
     struct kf_sched_slot *slot;
     struct kf_ring in_slot; /* or in its host's `lost` */
     struct kf_ring parked;
-    double estimate_ms, timeout_s;
+    double estimate_ms;
     bool started, recalled;
+    bool inherited; /* it may have been sent with another job's time-out */
     /* Its host fell silent, and its job waits again; it revives if the host returns first. */
     bool lost;
     bool held; /* scratch, for a hello */
@@ -85,11 +93,13 @@ struct kf_sched {
     int64_t now_ms, lease_ms, swept_ms;
     struct kf_arena arena; /* owners, and the fleet's list */
     struct kf_fleet fleet;
-    bool routes_in_doubt;
-    struct kf_map hosts, routes, owners, attempts;
+    uint64_t fleet_version, swept_version;
+    uint64_t offers; /* times that a slot was considered for a job, from 1 */
+    struct kf_map hosts, routes, flows, owners, attempts;
     struct kf_map twins;   /* any one job of each group */
     struct kf_map flights; /* each group's live attempt */
     struct kf_ring all_routes, cancelling, answered;
+    struct kf_ring review;     /* routes that may be stale and have jobs waiting */
     struct kf_ring idle, busy; /* slots that may have room and work */
     struct kf_arena action_arena;
     struct {
@@ -108,7 +118,10 @@ struct route *kf_route_for(struct kf_sched *sched, const struct kf_sched_job *jo
 void kf_route_free(struct kf_sched *sched, struct route *route);
 void kf_unlink_host(struct kf_sched_host *host);
 void kf_link_host(struct kf_sched *sched, struct kf_sched_host *host);
-void kf_review_routes(struct kf_sched *sched);
+void kf_doubt_route(struct kf_sched *sched, struct route *route);
+bool kf_route_is_stale(struct kf_sched *sched, struct route *route);
+/* Any job that waits in it, or NULL. */
+struct job *kf_route_job(const struct route *route);
 bool kf_link_has(const struct link *link, const struct kf_sched_slot *slot);
 /* Whether the slot may be given one of the route's jobs now, room apart. */
 bool kf_link_serves(const struct link *link, const struct kf_sched_slot *slot);
@@ -128,6 +141,7 @@ void kf_attempt_free(struct kf_sched *sched, struct attempt *attempt);
 void kf_attempt_gone(struct kf_sched *sched, struct attempt *attempt);
 void kf_attempt_lose(struct kf_sched *sched, struct attempt *attempt);
 void kf_attempt_revive(struct kf_sched *sched, struct attempt *attempt);
+/* One step: it may take several to end the job. */
 void kf_cancel_job(struct kf_sched *sched, struct job *job);
 void kf_recall_queued(struct kf_sched *sched, struct kf_sched_slot *slot, bool keep_head);
 

@@ -4,6 +4,7 @@
 
 /* Until a flow's first job has run, assume that it is too long to send ahead. */
 #define UNKNOWN_MS 1000.0
+#define FLOW_KEY_SIZE offsetof(struct flow, lane)
 
 const char *kf_owner(struct kf_sched *sched, const char *name)
 {
@@ -25,12 +26,19 @@ static bool flow_fits(const struct flow *flow, const struct kf_sched_job *job)
 
 static struct flow *flow_for(struct kf_sched *sched, const struct kf_sched_job *job)
 {
-    KF_RING_EACH (flow, &job->batch->flows, struct flow, in_batch)
-        if (flow_fits(flow, job))
-            return flow;
-    struct flow *flow = kf_alloc(sizeof *flow);
-    *flow = (struct flow){job->batch, kf_route_for(sched, job), .estimate_ms = UNKNOWN_MS};
-    flow->route->flows++;
+    struct flow *flow = KF_RING_FIRST(&job->batch->flows, struct flow, in_batch);
+    if (flow && flow_fits(flow, job))
+        return flow;
+    struct flow wanted = {job->batch, kf_route_for(sched, job), .estimate_ms = UNKNOWN_MS};
+    flow = kf_map_get(&sched->flows, &wanted, FLOW_KEY_SIZE);
+    if (!flow) {
+        flow = kf_alloc(sizeof *flow);
+        *flow = wanted;
+        flow->route->flows++;
+        kf_map_put(&sched->flows, flow, FLOW_KEY_SIZE, flow);
+    }
+    /* The next job is most likely for the same place. */
+    kf_ring_remove(&flow->in_batch);
     kf_ring_push_front(&job->batch->flows, &flow->in_batch);
     return flow;
 }
@@ -47,7 +55,6 @@ static void join_lane(struct kf_sched *sched, struct flow *flow)
         kf_ring_push_back(&flow->route->lanes, &flow->lane->in_route);
     }
     kf_ring_push_back(&flow->lane->flows, &flow->in_lane);
-    kf_wake_route(sched, flow->route);
 }
 
 static void leave_lane(struct flow *flow)
@@ -67,14 +74,20 @@ void kf_enqueue(struct kf_sched *sched, struct job *job, bool front)
         return;
     if (job->answered) {
         kf_ring_push_back(&sched->answered, &job->queue);
-    } else if (flow->batch->urgent || job->crashed_on[0]) {
-        kf_ring_push_back(&flow->route->first, &job->queue);
-        kf_wake_route(sched, flow->route);
-    } else {
-        (front ? kf_ring_push_front : kf_ring_push_back)(&flow->waiting, &job->queue);
-        if (!flow->lane)
-            join_lane(sched, flow);
+        return;
     }
+    struct kf_ring *queue = flow->batch->urgent      ? &flow->route->urgent
+                            : job->crashes[0].serial ? &flow->route->retries
+                                                     : &flow->waiting;
+    (front ? kf_ring_push_front : kf_ring_push_back)(queue, &job->queue);
+    if (queue == &flow->waiting) {
+        if (flow->lane)
+            return;
+        join_lane(sched, flow);
+    }
+    kf_wake_route(sched, flow->route);
+    if (flow->route->stale)
+        kf_doubt_route(sched, flow->route);
 }
 
 void kf_dequeue(struct job *job)
@@ -127,12 +140,15 @@ void kf_sched_add(struct kf_sched *sched, const struct kf_sched_job *added)
         kf_ring_push_back(&sched->cancelling, &added->batch->cancelling);
     if (added->joins && !kf_hash_is_zero(added->env))
         join_twins(sched, job);
-    if (added->slot)
-        kf_attempt_new(sched, job, added->slot, added->token)->started = added->started;
-    else
+    if (!added->slot) {
         kf_enqueue(sched, job, false);
-    if (added->slot && !added->slot->host->host.online)
-        kf_attempt_lose(sched, job->attempt);
+        return;
+    }
+    struct attempt *attempt = kf_attempt_new(sched, job, added->slot, added->token);
+    attempt->started = added->started;
+    attempt->inherited = true;
+    if (!added->slot->host->host.online)
+        kf_attempt_lose(sched, attempt);
 }
 
 void kf_job_free(struct kf_sched *sched, struct job *job)
@@ -149,6 +165,7 @@ void kf_job_free(struct kf_sched *sched, struct job *job)
     if (--flow->jobs)
         return;
     kf_ring_remove(&flow->in_batch);
+    kf_map_remove(&sched->flows, flow, FLOW_KEY_SIZE);
     if (!--flow->route->flows)
         kf_route_free(sched, flow->route);
     free(flow);
@@ -163,27 +180,11 @@ void kf_sched_cancel(struct kf_sched *sched, struct kf_sched_batch *batch)
         kf_ring_push_back(&sched->cancelling, &batch->cancelling);
     KF_RING_EACH (flow, &batch->flows, struct flow, in_batch) {
         leave_lane(flow);
-        KF_RING_EACH (job, &flow->route->first, struct job, queue)
+        KF_RING_EACH (job, batch->urgent ? &flow->route->urgent : &flow->route->retries, struct job,
+                      queue)
             if (job->flow == flow)
                 kf_dequeue(job);
     }
-}
-
-static struct job *any_stale_job(struct kf_sched *sched)
-{
-    KF_RING_EACH (route, &sched->all_routes, struct route, all) {
-        struct lane *lane = KF_RING_FIRST(&route->lanes, struct lane, in_route);
-        if (!route->stale || (!lane && kf_ring_empty(&route->first)))
-            continue;
-        /* So that the search for the next one is short. */
-        kf_ring_remove(&route->all);
-        kf_ring_push_front(&sched->all_routes, &route->all);
-        if (!lane)
-            return KF_RING_FIRST(&route->first, struct job, queue);
-        struct flow *flow = KF_RING_FIRST(&lane->flows, struct flow, in_lane);
-        return KF_RING_FIRST(&flow->waiting, struct job, queue);
-    }
-    return NULL;
 }
 
 static bool work_on_one(struct kf_sched *sched)
@@ -195,9 +196,15 @@ static bool work_on_one(struct kf_sched *sched)
         return true;
     }
     struct job *job = KF_RING_FIRST(&sched->answered, struct job, queue);
-    /* A route is trusted to be stale only while the fleet is as it was when that was decided. */
-    if (!job && (sched->routes_in_doubt || !(job = any_stale_job(sched))))
-        return false;
+    if (!job) {
+        struct route *route = KF_RING_FIRST(&sched->review, struct route, in_review);
+        if (!route)
+            return false;
+        if (!kf_route_is_stale(sched, route) || !(job = kf_route_job(route))) {
+            kf_ring_remove(&route->in_review);
+            return true;
+        }
+    }
     kf_act(sched, KF_DO_RECHECK, job);
     kf_job_free(sched, job);
     return true;

@@ -6,6 +6,8 @@
 static void link_offers(struct route *route, struct kf_sched_host *host)
 {
     const struct kf_host_state *state = host->host.state;
+    if (!kf_selector_takes_host(&route->selector, host->host.target, host->host.name))
+        return;
     KF_EACH (offer, state->offers) {
         if (!kf_hash_equal(offer->env_hash, route->env) ||
             !kf_offer_serves(&host->host, offer, route->kind, &route->selector))
@@ -38,7 +40,7 @@ void kf_unlink_host(struct kf_sched_host *host)
 void kf_link_host(struct kf_sched *sched, struct kf_sched_host *host)
 {
     kf_unlink_host(host);
-    sched->routes_in_doubt = true;
+    sched->fleet_version++;
     if (!host->host.state)
         return;
     KF_RING_EACH (route, &sched->all_routes, struct route, all)
@@ -68,7 +70,7 @@ struct route *kf_route_for(struct kf_sched *sched, const struct kf_sched_job *jo
     KF_EACH (host, sched->fleet.hosts)
         if ((*host)->state)
             link_offers(route, (struct kf_sched_host *)*host);
-    sched->routes_in_doubt = true;
+    kf_doubt_route(sched, route);
     return route;
 }
 
@@ -78,11 +80,13 @@ void kf_route_free(struct kf_sched *sched, struct route *route)
         free_link(link);
     kf_map_remove(&sched->routes, &route->id, sizeof route->id);
     kf_ring_remove(&route->all);
+    kf_ring_remove(&route->in_review);
     kf_arena_done(&route->arena);
     free(route);
 }
 
-static bool is_stale(struct kf_sched *sched, struct kf_arena *scratch, const struct route *route)
+static bool env_has_gone(struct kf_sched *sched, struct kf_arena *scratch,
+                         const struct route *route)
 {
     KF_RING_EACH (link, &route->links, struct link, in_route)
         if (link->host->host.online)
@@ -95,15 +99,32 @@ static bool is_stale(struct kf_sched *sched, struct kf_arena *scratch, const str
     return now.envs.count && !now.pending;
 }
 
-void kf_review_routes(struct kf_sched *sched)
+bool kf_route_is_stale(struct kf_sched *sched, struct route *route)
 {
-    struct kf_arena scratch = {0};
-    KF_RING_EACH (route, &sched->all_routes, struct route, all) {
-        route->stale = is_stale(sched, &scratch, route);
-        kf_arena_reset(&scratch);
+    if (route->reviewed != sched->fleet_version) {
+        struct kf_arena scratch = {0};
+        route->stale = env_has_gone(sched, &scratch, route);
+        route->reviewed = sched->fleet_version;
+        kf_arena_done(&scratch);
     }
-    kf_arena_done(&scratch);
-    sched->routes_in_doubt = false;
+    return route->stale;
+}
+
+void kf_doubt_route(struct kf_sched *sched, struct route *route)
+{
+    if (!route->in_review.next)
+        kf_ring_push_back(&sched->review, &route->in_review);
+}
+
+struct job *kf_route_job(const struct route *route)
+{
+    if (!kf_ring_empty(&route->urgent))
+        return KF_RING_FIRST(&route->urgent, struct job, queue);
+    struct lane *lane = KF_RING_FIRST(&route->lanes, struct lane, in_route);
+    if (!lane)
+        return KF_RING_FIRST(&route->retries, struct job, queue);
+    struct flow *flow = KF_RING_FIRST(&lane->flows, struct flow, in_lane);
+    return KF_RING_FIRST(&flow->waiting, struct job, queue);
 }
 
 bool kf_link_has(const struct link *link, const struct kf_sched_slot *slot)

@@ -8,24 +8,16 @@ struct kf_sched *kf_sched_new(struct kf_hash seed, int64_t lease_ms, int64_t now
     struct kf_sched *sched = kf_alloc(sizeof *sched);
     sched->seed = seed;
     sched->lease_ms = lease_ms;
+    sched->fleet_version = sched->offers = 1;
     sched->now_ms = sched->swept_ms = now_ms;
     return sched;
-}
-
-static void free_jobs(struct kf_sched *sched, struct kf_ring *queue)
-{
-    for (struct job *job; (job = KF_RING_FIRST(queue, struct job, queue));)
-        kf_job_free(sched, job);
 }
 
 static void free_route(struct kf_sched *sched, struct route *route)
 {
     route->flows++; /* so that it outlives its last job */
-    free_jobs(sched, &route->first);
-    for (struct lane *lane; (lane = KF_RING_FIRST(&route->lanes, struct lane, in_route));) {
-        struct flow *flow = KF_RING_FIRST(&lane->flows, struct flow, in_lane);
-        kf_job_free(sched, KF_RING_FIRST(&flow->waiting, struct job, queue));
-    }
+    for (struct job *job; (job = kf_route_job(route));)
+        kf_job_free(sched, job);
     kf_route_free(sched, route);
 }
 
@@ -42,7 +34,7 @@ void kf_sched_free(struct kf_sched *sched)
         sched->actions.count = 0;
     for (struct route *route; (route = KF_RING_FIRST(&sched->all_routes, struct route, all));)
         free_route(sched, route);
-    struct kf_map *maps[] = {&sched->hosts,    &sched->routes, &sched->owners,
+    struct kf_map *maps[] = {&sched->hosts,    &sched->routes, &sched->flows,  &sched->owners,
                              &sched->attempts, &sched->twins,  &sched->flights};
     for (size_t i = 0; i < KF_COUNT(maps); i++)
         kf_map_done(maps[i]);
@@ -113,8 +105,10 @@ void kf_sched_advance(struct kf_sched *sched, int64_t now_ms)
         KF_EACH (slot, host->slots)
             kf_watch_slot(sched, *slot);
     }
-    if (sched->routes_in_doubt)
-        kf_review_routes(sched);
+    if (sched->swept_version != sched->fleet_version)
+        KF_RING_EACH (route, &sched->all_routes, struct route, all)
+            kf_doubt_route(sched, route);
+    sched->swept_version = sched->fleet_version;
 }
 
 void kf_sched_set_lease(struct kf_sched *sched, int64_t lease_ms)

@@ -37,6 +37,7 @@ struct kf_sched_slot {
     int64_t progress_ms;
     bool stalled;
     int strikes;
+    uint32_t streak; /* changes with each answer, which clears the crashes before it */
 };
 
 struct kf_sched_host {
@@ -122,10 +123,10 @@ void kf_sched_set_lease(struct kf_sched *sched, int64_t lease_ms);
 int64_t kf_sched_heartbeat_ms(const struct kf_sched *sched);
 
 /* Jobs. */
-void kf_sched_add(struct kf_sched *sched, const struct kf_sched_job *job);
+void kf_sched_add(struct kf_sched *sched, const struct kf_sched_job *added);
 /* None of its jobs is assigned from now on; kf_sched_work ends them. */
 void kf_sched_cancel(struct kf_sched *sched, struct kf_sched_batch *batch);
-/* Ends or rechecks up to `limit` jobs that are due for it. False if there were none. */
+/* Takes up to `limit` steps in ending or rechecking jobs. False if none was due. */
 bool kf_sched_work(struct kf_sched *sched, size_t limit);
 /* Assigns up to `limit` jobs. False if there were none. */
 bool kf_sched_dispatch(struct kf_sched *sched, size_t limit);
