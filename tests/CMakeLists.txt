@@ -12,3 +12,5 @@ foreach(unit IN LISTS units)
   target_compile_definitions(${program} PRIVATE KF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   add_test(NAME ${layer}/${name} COMMAND ${program})
 endforeach()
+
+add_subdirectory(sim)
