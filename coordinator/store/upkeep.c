@@ -46,19 +46,24 @@ struct kf_cache_stats kf_store_stats(struct kf_store *store, struct kf_arena *ar
     return stats;
 }
 
+#define OLD_RESULT "id > ?1 AND id <= ?2 AND coalesce(measured_at, 0) < ?3"
 #define OLD_BATCH "submitted_at < ?3 AND received = items AND done = jobs"
 
 static int64_t prune_slice(struct kf_store *store, enum phase phase, const struct kf_value *range)
 {
-    if (phase == WITHDRAW)
-        return kf_db_run(store,
-                         "UPDATE results SET servable = 0, withdrawn = 'pruned' WHERE id > ?1"
-                         " AND id <= ?2 AND coalesce(measured_at, 0) < ?3",
-                         range);
-    if (phase == REMOVE_RESULTS) {
+    if (phase == WITHDRAW) {
+        /* Those that an earlier prune left to a batch may go now, but were counted then. */
         kf_db_run(store,
-                  "DELETE FROM results WHERE id > ?1 AND id <= ?2 AND withdrawn = 'pruned'"
-                  " AND coalesce(measured_at, 0) < ?3",
+                  "UPDATE results SET withdrawn = 'pruned' WHERE " OLD_RESULT
+                  " AND withdrawn = 'expired'",
+                  range);
+        return kf_db_run(store,
+                         "UPDATE results SET servable = 0, withdrawn = 'pruned' WHERE " OLD_RESULT
+                         " AND withdrawn IS NOT 'pruned'",
+                         range);
+    }
+    if (phase == REMOVE_RESULTS) {
+        kf_db_run(store, "DELETE FROM results WHERE " OLD_RESULT " AND withdrawn = 'pruned'",
                   range);
         return 0;
     }
