@@ -79,13 +79,16 @@ void kf_enqueue(struct kf_sched *sched, struct job *job, bool front)
     struct kf_ring *queue = flow->batch->urgent      ? &flow->route->urgent
                             : job->crashes[0].serial ? &flow->route->retries
                                                      : &flow->waiting;
+    /* A slot that sleeps while jobs wait is full, and a retry is no reason to ask it again. */
+    bool known_full = queue == &flow->route->retries && kf_route_job(flow->route);
     (front ? kf_ring_push_front : kf_ring_push_back)(queue, &job->queue);
     if (queue == &flow->waiting) {
         if (flow->lane)
             return;
         join_lane(sched, flow);
     }
-    kf_wake_route(sched, flow->route);
+    if (!known_full)
+        kf_wake_route(sched, flow->route);
     if (flow->route->stale)
         kf_doubt_route(sched, flow->route);
 }

@@ -53,6 +53,16 @@ static void assign(struct sim *sim, const struct kf_action *action)
         .share = job->share};
 }
 
+static void send_token(struct sim *sim, const struct kf_action *action)
+{
+    /* An agent reads assignments last, so any that this may undo go in an earlier message. */
+    if (orders_for(sim, action->host)->assign.count)
+        post_orders(sim, sim_host_number(action->host));
+    struct kf_orders *orders = orders_for(sim, action->host);
+    struct kf_hashes *tokens = action->type == KF_DO_RECALL ? &orders->recall : &orders->forget;
+    *KF_PUSH(&sim->arena, tokens) = action->token;
+}
+
 static void end_job(struct sim *sim, const struct kf_action *action)
 {
     const struct run *run = action->report ? action->report->result.data : NULL;
@@ -65,7 +75,6 @@ static void end_job(struct sim *sim, const struct kf_action *action)
 static void perform(struct sim *sim, const struct kf_action *action)
 {
     struct host_row *row;
-    struct kf_orders *orders;
     switch (action->type) {
     case KF_DO_SAVE:
         save_job(sim, &action->job);
@@ -82,9 +91,7 @@ static void perform(struct sim *sim, const struct kf_action *action)
         break;
     case KF_DO_RECALL:
     case KF_DO_FORGET:
-        orders = orders_for(sim, action->host);
-        struct kf_hashes *tokens = action->type == KF_DO_RECALL ? &orders->recall : &orders->forget;
-        *KF_PUSH(&sim->arena, tokens) = action->token;
+        send_token(sim, action);
         break;
     case KF_DO_SAVE_HOST:
         row = &sim_write(sim)->hosts[sim_host_number(action->host)];

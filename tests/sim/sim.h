@@ -30,8 +30,9 @@ enum defect { NO_DEFECT, SEND_EARLY, SAME_SEED, KEEP_SCHEDULER, FORGET_ATTEMPTS,
 /* Rare turns. A long run that never sees one of them has stopped testing it. */
 #define SIGHTS(X)                                                                                  \
     X(CACHED)                                                                                      \
-    X(MOVED) X(SUPERSEDED) X(INHERITED) X(GIVEN_UP) X(QUARANTINED) X(TAKEN) X(RECALLED)            \
-        X(LOST_HOST) X(LATE_REPORT) X(GARBLED) X(REUSED_ID) X(FAILED_WRITE)
+    X(MOVED)                                                                                       \
+    X(SUPERSEDED) X(INHERITED) X(GIVEN_UP) X(QUARANTINED) X(TAKEN) X(RECALLED) X(LOST_HOST)        \
+        X(LATE_REPORT) X(GARBLED) X(REUSED_ID) X(FAILED_WRITE)
 #define AS_SIGHT(name) SAW_##name,
 enum sight { SIGHTS(AS_SIGHT) SIGHT_COUNT };
 

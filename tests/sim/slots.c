@@ -51,15 +51,6 @@ static void give_back(struct sim *sim, struct agent *agent, struct holding *hold
 
 void sim_obey(struct sim *sim, struct agent *agent, const struct kf_orders *orders)
 {
-    /* First, since the same orders may assign an attempt and take it back. */
-    KF_EACH (assignment, orders->assign) {
-        if (agent->count == MAX_HELD)
-            abort();
-        agent->held[agent->count++] =
-            (struct holding){.assignment = *assignment,
-                             .slot = sim_slot_number(assignment->slot),
-                             .job = ((const int *)assignment->request.data)[1]};
-    }
     KF_EACH (token, orders->forget) {
         struct holding *holding = find(agent, *token);
         if (holding)
@@ -71,6 +62,14 @@ void sim_obey(struct sim *sim, struct agent *agent, const struct kf_orders *orde
             SAW(sim, RECALLED);
             give_back(sim, agent, holding);
         }
+    }
+    KF_EACH (assignment, orders->assign) {
+        if (agent->count == MAX_HELD)
+            abort();
+        agent->held[agent->count++] =
+            (struct holding){.assignment = *assignment,
+                             .slot = sim_slot_number(assignment->slot),
+                             .job = ((const int *)assignment->request.data)[1]};
     }
 }
 
