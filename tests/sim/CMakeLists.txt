@@ -20,7 +20,7 @@ endfunction()
 
 sim_defect(send-early "not on disk|two final records")
 sim_defect(same-seed "token was used twice|another's token")
-sim_defect(keep-scheduler "not in the store|never finished|rerun|too many starts")
+sim_defect(keep-scheduler "not in the store|final record|never finished|rerun|too many starts")
 sim_defect(forget-attempts "rerun")
 sim_defect(drop-recheck "never finished")
 

@@ -90,6 +90,15 @@ static void restore_backup(struct sim *sim)
     }
 }
 
+/* A cancel has most to get wrong while one of its jobs runs. */
+static int batch_to_cancel(struct sim *sim)
+{
+    for (int id = sim_chance(sim, 70) ? sim->server.open.jobs : 0; id; id--)
+        if (!kf_hash_is_zero(sim_row(sim, id)->token))
+            return sim_row(sim, id)->batch;
+    return sim_below(sim, BATCHES);
+}
+
 static void disturb_coordinator(struct sim *sim)
 {
     int host = sim_below(sim, HOSTS), slot = sim_below(sim, SLOTS + 1) - 1;
@@ -109,7 +118,7 @@ static void disturb_coordinator(struct sim *sim)
         sim_hold(sim, host, slot, sim_chance(sim, 60));
         break;
     default:
-        sim_cancel(sim, sim_below(sim, BATCHES));
+        sim_cancel(sim, batch_to_cancel(sim));
     }
 }
 

@@ -170,7 +170,9 @@ void sim_recover_spool(struct sim *sim, struct agent *agent)
             holding->run->status = KF_STATUS_CRASHED;
         }
     }
-    if (agent->count > 1 && sim_chance(sim, 20)) {
+    /* Nothing could tell one of two equal requests' results from the other. */
+    if (agent->count > 1 && sim_chance(sim, 20) &&
+        !kf_hash_equal(agent->held[0].assignment.key, agent->held[1].assignment.key)) {
         TRACE(sim, "agent %d mixes up two results", agent->number);
         SAW(sim, GARBLED);
         agent->held[1].assignment.token = agent->held[0].assignment.token;
