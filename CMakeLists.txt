@@ -43,7 +43,9 @@ kf_embed(analysis kf_builtin_peaks ${PROJECT_SOURCE_DIR}/configs/peaks.yaml)
 kf_embed_python(agent kf_worker_zip ${PROJECT_SOURCE_DIR}/agent/worker)
 
 add_executable(kfleet cli/main.c)
-target_link_libraries(kfleet PRIVATE kf_cli)
+# Whole, so that two layers that define one name fail the link rather than call the wrong one.
+target_link_libraries(kfleet PRIVATE -Wl,--whole-archive kf_cli kf_coordinator kf_store kf_agent
+                      kf_analysis kf_proto kf_common -Wl,--no-whole-archive)
 target_link_options(kfleet PRIVATE -Wl,--gc-sections -Wl,--build-id $<$<CONFIG:Release>:-s>)
 
 install(TARGETS kfleet)

@@ -8,7 +8,7 @@ function(kf_layer folder)
   if(name STREQUAL coordinator)
     list(FILTER sources EXCLUDE REGEX "/coordinator/store/[^/]*$")
   endif()
-  add_library(kf_${name} STATIC ${sources} ${PROJECT_SOURCE_DIR}/cmake/empty.c)
+  add_library(kf_${name} STATIC ${sources})
 
   set(root ${PROJECT_BINARY_DIR}/layers/${name})
   get_filename_component(parent ${root}/${folder} DIRECTORY)

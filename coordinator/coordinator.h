@@ -9,7 +9,8 @@ struct kf_coordinator_options {
     /* Embedded only. The agent that it keeps running, which gets a lifeline as descriptor 3. */
     char *const *agent_argv;
     int64_t idle_exit_ms;
-    int ready_fd; /* closed once it listens; -1 for none */
+    /* Closed, and set to -1, once it listens. May be NULL. */
+    int *ready_fd;
 };
 
 /* Until SIGTERM or SIGINT. */

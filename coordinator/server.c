@@ -263,10 +263,11 @@ int kf_coordinator_run(const struct kf_coordinator_options *options, struct kf_e
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     kf_raise_file_limit();
-    int ready_fd = options->ready_fd, lock = kf_folder_lock(options->inventory->folder, err);
+    int lock = kf_folder_lock(options->inventory->folder, err);
     int rc = lock < 0 ? lock : start(&loop, err);
     if (rc == 0) {
-        kf_close(&ready_fd);
+        if (options->ready_fd)
+            kf_close(options->ready_fd);
         rc = run(&loop, err);
         kf_notify("STOPPING=1");
     }

@@ -207,8 +207,12 @@ static int check_item(const struct kf_item *item, const struct kf_placed *placed
         return kf_fail(err, -E2BIG, "a request with its label is past the limit of 512 KiB");
     if (!(item->timeout_s >= 0 && item->timeout_s <= MAX_TIMEOUT_S))
         return kf_fail(err, -EINVAL, "a time-out is from 0 to %.0f seconds", MAX_TIMEOUT_S);
-    if (placed->destination->now.problem && !placed->destination->past_only)
-        return kf_fail(err, -EINVAL, "%s", placed->destination->now.problem);
+    const struct kf_destination *to = placed->destination;
+    /* In a moment it will be known whether the job can run there at all. */
+    if (to->now.pending && !to->now.envs.count)
+        return kf_fail(err, -EBUSY, "hosts are still finding out what software they have");
+    if (to->now.problem && !to->past_only)
+        return kf_fail(err, -EINVAL, "%s", to->now.problem);
     return 0;
 }
 

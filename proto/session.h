@@ -56,6 +56,7 @@ struct kf_stack_check {
     struct kf_strings kinds;
 };
 
+/* The agent reads the members in this order. */
 struct kf_orders {
     struct kf_hash boot;
     int64_t session, seq;

@@ -23,7 +23,8 @@ struct kf_planner {
                  void *request, struct kf_error *err);
 };
 
-extern const struct kf_planner kf_trace_planner;
+extern const struct kf_planner kf_trace_planner, kf_run_planner;
+extern const struct kf_option kf_trace_flags[], kf_run_flags[];
 
 /* For every kind: --axis and --points. */
 extern const struct kf_option kf_point_options[];

@@ -7,7 +7,7 @@
 
 enum { MAX_TENSORS = 1024, MAX_REPEATS = 100000 };
 
-static const struct kf_option options[] = {
+const struct kf_option kf_trace_flags[] = {
     {"shape", "NAME=DIMS[:DTYPE][:OPTION]",
      "a tensor; options: channels_last, strides=, nograd, range=LO..HI", .repeats = true,
      .key = "shapes"},
@@ -235,7 +235,7 @@ static int build(struct kf_arena *arena, const void *any, const struct kf_pairs 
 
 const struct kf_planner kf_trace_planner = {
     .kind = &kf_kind_trace,
-    .options = options,
+    .options = kf_trace_flags,
     .prepare = prepare,
     .build = build,
 };

@@ -7,7 +7,7 @@
 
 /* How one kind's records look; see view.h. */
 struct kf_view;
-extern const struct kf_view kf_trace_view;
+extern const struct kf_view kf_trace_view, kf_run_view;
 
 struct kf_renderer;
 

@@ -112,3 +112,11 @@ void kf_put_bar(struct kf_buf *buf, double fraction, size_t width)
     for (size_t i = 0; i < width; i++)
         kf_buf_puts(buf, cells[utf8][(double)i + 0.5 <= fraction * (double)width]);
 }
+
+void kf_pass_output(struct kf_buf *buf, int fd, struct kf_bytes output)
+{
+    if (isatty(fd))
+        kf_buf_put_printable(buf, output.data, output.size, "\n\t");
+    else
+        kf_buf_add(buf, output.data, output.size);
+}

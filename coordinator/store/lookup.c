@@ -110,7 +110,7 @@ static int search_items(struct search *search, struct kf_error *err)
         if (rc < 0)
             return rc;
         const struct kf_destination *destination = search->placed.destination;
-        if (destination->now.pending)
+        if (destination->now.pending && !destination->now.envs.count)
             return kf_fail(err, -EBUSY, "hosts are still finding out what software they have");
         /* A dry run should fail as the real one would. */
         if (search->lookup->count_only && destination->now.problem && !destination->past_only)

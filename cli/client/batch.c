@@ -1,0 +1,166 @@
+#include "cli/client/batch.h"
+
+#include "cli/client/follow.h"
+#include "cli/render/listing.h"
+#include "common/text.h"
+
+enum { CANCEL_PATIENCE_MS = 3000 };
+
+const struct kf_option kf_batch_options[] = {
+    {"detach", .help = "print the batch's id and return; `kfleet wait` shows its results"},
+    {"dry-run", .help = "count the cached and the new jobs, and run none"},
+    {0},
+};
+
+struct forecast {
+    int64_t jobs, cached, new, invalid;
+};
+static const struct kf_field forecast_fields[] = {
+    {KF_FIELD(forecast, jobs)},
+    {KF_FIELD(forecast, cached)},
+    {KF_FIELD(forecast, new)},
+    {KF_FIELD(forecast, invalid)},
+};
+static KF_TABLE(forecast);
+
+static int dry_run(struct kf_context *context, struct kf_work *work, struct kf_error *err)
+{
+    struct kf_arena arena = {0};
+    struct forecast total = {0};
+    int rc = 0;
+    for (size_t offset = 0; rc == 0 && offset < kf_work_count(work); kf_arena_reset(&arena)) {
+        struct kf_lookup lookup = {kf_work_chunk(context, work, &arena, offset), true};
+        struct kf_lookup_reply reply = {0};
+        rc = KF_CALL(&context->client, &arena, KF_MSG_LOOKUP, kf_lookup, &lookup, kf_lookup_reply,
+                     &reply, err);
+        offset += (size_t)KF_MAX(reply.taken, 1);
+        total.cached += reply.hits;
+        total.new += reply.missed;
+        total.invalid += reply.invalid;
+    }
+    kf_arena_done(&arena);
+    if (rc < 0)
+        return rc;
+    total.jobs = total.cached + total.new + total.invalid;
+    if (context->out.format != KF_FORMAT_TEXT) {
+        kf_render_listing(&context->out, &forecast_table, &total, 1);
+        return 0;
+    }
+    kf_buf_printf(&context->out.pending, "%lld job%s: %lld cached, %lld new", (long long)total.jobs,
+                  kf_plural(total.jobs), (long long)total.cached, (long long)total.new);
+    if (total.invalid)
+        kf_buf_printf(&context->out.pending, ", %lld invalid", (long long)total.invalid);
+    kf_buf_putc(&context->out.pending, '\n');
+    return 0;
+}
+
+/* Builds each chunk while the coordinator takes the one before. */
+static int submit(struct kf_follower *follower, struct kf_work *work, const char *batch,
+                  struct kf_batch_info *info, struct kf_error *err)
+{
+    struct kf_context *context = follower->context;
+    struct kf_arena arenas[2] = {{0}}, replies = {0};
+    struct kf_submission chunk = {batch, work->name, 0, (int64_t)kf_work_count(work),
+                                  kf_work_chunk(context, work, &arenas[0], 0)};
+    int rc = 0;
+    for (int side = 1; rc == 0 && chunk.items.count && !info->stopped; side = !side) {
+        rc = kf_client_send(&context->client, KF_MSG_SUBMIT, &kf_submission_table, &chunk, err);
+        size_t offset = (size_t)chunk.offset + chunk.items.count;
+        kf_arena_reset(&arenas[side]);
+        kf_arena_reset(&replies);
+        struct kf_items next = kf_work_chunk(context, work, &arenas[side], offset);
+        struct kf_batch_info reply;
+        if (rc == 0 && (rc = kf_client_receive(&context->client, &replies, &kf_batch_info_table,
+                                               &reply, err)) == 0)
+            *info = reply;
+        chunk.offset = (int64_t)offset;
+        chunk.items = next;
+        follower->counts =
+            (struct kf_progress_counts){chunk.total, info->done, info->cached, info->failed};
+        kf_progress_update(&follower->progress, follower->counts, "submitting");
+    }
+    info->batch = batch;
+    info->name = work->name;
+    info->owner = NULL;
+    kf_arena_done(&arenas[0]);
+    kf_arena_done(&arenas[1]);
+    kf_arena_done(&replies);
+    return rc;
+}
+
+/* Gives the outcome of a command that will not see its batch to the end. */
+static int abandon(struct kf_context *context, const char *batch, int rc, struct kf_error *err)
+{
+    if (rc == -ENOTCONN)
+        return kf_wrap(err, rc, "batch %s may still be running (`kfleet wait` resumes)", batch);
+    struct kf_batch_info info;
+    struct kf_error failure;
+    context->client.patience_ms = CANCEL_PATIENCE_MS;
+    int cancelled =
+        KF_CALL(&context->client, context->arena, KF_MSG_CANCEL, kf_batch_request,
+                &(struct kf_batch_request){.batch = batch}, kf_batch_info, &info, &failure);
+    if (cancelled < 0 && cancelled != -ENOENT)
+        kf_tell("could not cancel batch %s: %s", batch, failure.text);
+    else if (rc == -EINTR)
+        kf_error_set(err, "cancelled batch %s", batch);
+    return rc == -EPIPE ? KF_EXIT_OK : rc;
+}
+
+static void print_receipt(struct kf_output *out, const struct kf_batch_info *info)
+{
+    if (out->format == KF_FORMAT_TEXT)
+        kf_buf_printf(&out->pending, "%s\n", info->batch);
+    else
+        kf_render_listing(out, &kf_batch_info_table, info, 1);
+}
+
+int kf_run_work(struct kf_context *context, struct kf_work *work, struct kf_error *err)
+{
+    bool detach = kf_args_has(&context->args, "detach");
+    struct kf_follower follower;
+    int rc = kf_follower_open(&follower, context, err);
+    if (rc < 0)
+        return rc;
+    kf_client_catch_interrupts();
+    rc = kf_work_lend_stack(context, work, err);
+    if (rc < 0 || kf_args_has(&context->args, "dry-run")) {
+        kf_follower_close(&follower, -ECANCELED);
+        return rc < 0 ? rc : dry_run(context, work, err);
+    }
+    const char *batch =
+        kf_arena_printf(context->arena, "%.16s", kf_hash_hex(kf_hash_random()).text);
+    struct kf_batch_info info = {0};
+    rc = submit(&follower, work, batch, &info, err);
+    if (rc == 0 && detach) {
+        kf_follower_close(&follower, -ECANCELED);
+        print_receipt(&context->out, &info);
+        return KF_EXIT_OK;
+    }
+    rc = kf_follower_close(&follower, rc < 0 ? rc : kf_follow(&follower, batch, err));
+    bool exists = info.received || rc == -EINTR;
+    return rc < 0 && exists ? abandon(context, batch, rc, err) : rc;
+}
+
+int kf_plan_and_run(struct kf_context *context, const struct kf_planner *planner,
+                    struct kf_error *err)
+{
+    struct kf_plan *plan;
+    if (kf_plan_from_args(context->arena, planner, &context->args, &plan, err) < 0)
+        return -EINVAL;
+    struct kf_work work = {.plan = plan, .name = kf_plan_name(plan)};
+    int rc = kf_work_find_stack(context, &work, err);
+    return rc < 0 ? rc : kf_run_work(context, &work, err);
+}
+
+int kf_wait_for_batch(struct kf_context *context, const char *batch, struct kf_error *err)
+{
+    struct kf_follower follower;
+    int rc = kf_follower_open(&follower, context, err);
+    if (rc < 0)
+        return rc;
+    kf_client_catch_interrupts();
+    rc = kf_follower_close(&follower, kf_follow(&follower, batch, err));
+    if (rc == -EINTR)
+        kf_error_set(err, "batch %s goes on; `kfleet cancel` ends it", batch);
+    return rc == -EPIPE ? KF_EXIT_OK : rc;
+}

@@ -1,0 +1,126 @@
+#include "cli/client/cache.h"
+
+#include "agent/local.h"
+#include "cli/client/home.h"
+#include "common/text.h"
+#include "coordinator/store/batches.h"
+#include "coordinator/store/hosts.h"
+#include "coordinator/store/results.h"
+
+int kf_cache_open(struct kf_cache *cache, struct kf_context *context, struct kf_error *err)
+{
+    *cache = (struct kf_cache){.context = context};
+    if (context->client.config)
+        return 0;
+    const char *path = kf_arena_printf(context->arena, "%s/" KF_STORE_FILE, context->client.home);
+    int rc = kf_store_open(path, false, &cache->store, err);
+    return rc == -ENOENT ? 0 : rc;
+}
+
+void kf_cache_close(struct kf_cache *cache)
+{
+    kf_store_close(cache->store);
+}
+
+static struct kf_host_state *current_part(struct kf_arena *arena, const struct kf_host_state *saved,
+                                          const struct kf_stack *stack)
+{
+    struct kf_host_state *state = KF_NEW(arena, struct kf_host_state);
+    state->slots = saved->slots;
+    bool known = false;
+    KF_EACH (offer, saved->offers) {
+        const struct kf_kind *kind = kf_kind_find(offer->kind);
+        if (!kind)
+            continue;
+        bool ours = kf_hash_equal(offer->basis, kf_stack_basis(stack, kind));
+        bool current = kf_offer_is_current(offer);
+        known |= ours;
+        if (current)
+            *KF_PUSH(arena, &state->offers) = *offer;
+        if (!ours)
+            continue;
+        struct kf_offer *lent = KF_PUSH(arena, &state->offers);
+        *lent = *offer;
+        lent->stack = stack->name;
+        lent->probing = false;
+        if (!current)
+            lent->problem = kf_text_or(offer->problem, "this machine's PyTorch, tools or GPUs have "
+                                                       "changed since it last ran a job");
+    }
+    for (const struct kf_kind *const *kind = kf_kinds; !known && *kind; kind++)
+        *KF_PUSH(arena, &state->offers) = (struct kf_offer){
+            stack->name, (*kind)->name, (*kind)->method,
+            .problem = "nothing has run yet with this Python and these variables"};
+    return state;
+}
+
+void kf_cache_trust_current(struct kf_cache *cache, const struct kf_stack *stack)
+{
+    struct kf_arena *arena = cache->context->arena;
+    if (!cache->store)
+        return;
+    const char *name = kf_local_host(arena);
+    struct kf_host_rows rows = kf_store_hosts(cache->store, arena);
+    *KF_PUSH(arena, &cache->fleet.targets) = KF_LOCAL_TARGET;
+    KF_EACH (row, rows) {
+        struct kf_host *host = &row->host;
+        bool local = strcmp(host->target, KF_LOCAL_TARGET) == 0;
+        if (local && (strcmp(host->name, name) != 0 || !host->state))
+            continue;
+        if (local)
+            host->state = current_part(arena, host->state, stack);
+        host->online = local;
+        *KF_PUSH(arena, &cache->fleet.hosts) = host;
+    }
+}
+
+int kf_cache_lookup(struct kf_cache *cache, struct kf_arena *arena, const struct kf_lookup *lookup,
+                    struct kf_lookup_reply *ret, struct kf_error *err)
+{
+    struct kf_client *client = &cache->context->client;
+    if (client->config)
+        return KF_CALL(client, arena, KF_MSG_LOOKUP, kf_lookup, lookup, kf_lookup_reply, ret, err);
+    if (cache->store)
+        return kf_store_lookup(cache->store, arena, &cache->fleet, lookup, ret, err);
+    *ret = (struct kf_lookup_reply){.taken = (int64_t)lookup->items.count};
+    ret->missed = ret->taken;
+    return 0;
+}
+
+int kf_cache_output(struct kf_cache *cache, int64_t job, struct kf_bytes *ret, struct kf_error *err)
+{
+    struct kf_context *context = cache->context;
+    if (cache->store)
+        return kf_store_output(cache->store, context->arena, job, ret, err);
+    if (!context->client.config)
+        return kf_fail(err, -ENOENT, "there is no job %lld; none has run here", (long long)job);
+    struct kf_job_log log = {0};
+    int rc = KF_CALL(&context->client, context->arena, KF_MSG_LOGS, kf_job_log,
+                     &(struct kf_job_log){.job = job}, kf_job_log, &log, err);
+    *ret = log.output;
+    return rc;
+}
+
+int kf_cache_each_page(struct kf_cache *cache, struct kf_query query, kf_page_visitor *visit,
+                       void *context, struct kf_error *err)
+{
+    struct kf_client *client = &cache->context->client;
+    if (!client->config && !cache->store)
+        return query.batch ? kf_fail(err, -ENOENT, "there is no batch '%.80s'", query.batch) : 0;
+    struct kf_arena arena = {0};
+    struct kf_page page = {.more = true};
+    int rc = 0;
+    for (; rc == 0 && page.more; query.after = page.cursor) {
+        kf_arena_reset(&arena);
+        rc = cache->store
+                 ? kf_store_query(cache->store, &arena, &query, &page, err)
+                 : KF_CALL(client, &arena, KF_MSG_RESULTS, kf_query, &query, kf_page, &page, err);
+        /* A slow reader of our output must not hold the coordinator's log open. */
+        if (rc == 0 && cache->store)
+            rc = kf_store_commit(cache->store, err);
+        if (rc == 0)
+            rc = visit(context, &page, err);
+    }
+    kf_arena_done(&arena);
+    return rc;
+}

@@ -1,0 +1,20 @@
+#include "cli/client/fleet_status.h"
+
+int kf_fetch_status(struct kf_client *client, struct kf_arena *arena, const char *on,
+                    struct kf_fleet_status *ret, struct kf_error *err)
+{
+    struct kf_status_request request = {.on = on};
+    int rc = KF_CALL(client, arena, KF_MSG_STATUS, kf_status_request, &request, kf_fleet_status,
+                     ret, err);
+    while (rc == 0 && ret->more) {
+        struct kf_fleet_status page = {0};
+        request.after = ret->cursor;
+        rc = KF_CALL(client, arena, KF_MSG_STATUS, kf_status_request, &request, kf_fleet_status,
+                     &page, err);
+        KF_EACH (host, page.hosts)
+            *KF_PUSH(arena, &ret->hosts) = *host;
+        ret->cursor = page.cursor;
+        ret->more = page.more;
+    }
+    return rc;
+}

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "cli/client/client.h"
+#include "proto/admin.h"
+
+/* Every page of it. `on` may be NULL. */
+int kf_fetch_status(struct kf_client *client, struct kf_arena *arena, const char *on,
+                    struct kf_fleet_status *ret, struct kf_error *err);

@@ -1,0 +1,135 @@
+#include "cli/client/follow.h"
+
+#include "cli/kinds.h"
+#include "common/clock.h"
+#include "common/text.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+enum { WAIT_MS = 1000, FAILURES_TOLD = 10, TELL_AFTER_MS = 2000 };
+
+/* A terminal has the note in its bar. Elsewhere it is told once, if it lasts. */
+static void show_progress(void *context, const char *note)
+{
+    struct kf_follower *follower = context;
+    if (strncmp(follower->note, kf_text_or(note, ""), sizeof follower->note - 1) != 0) {
+        if (!*follower->note || follower->told)
+            follower->noted_ms = kf_now_ms();
+        snprintf(follower->note, sizeof follower->note, "%s", kf_text_or(note, ""));
+        follower->told = false;
+    }
+    kf_progress_update(&follower->progress, follower->counts, note);
+    if (note && !follower->told && kf_now_ms() - follower->noted_ms >= TELL_AFTER_MS &&
+        !kf_terminal_redraws(STDERR_FILENO)) {
+        kf_tell("waiting: %s", note);
+        follower->told = true;
+    }
+}
+
+int kf_follower_open(struct kf_follower *follower, struct kf_context *context, struct kf_error *err)
+{
+    *follower = (struct kf_follower){.context = context};
+    context->client.on_delay = show_progress;
+    context->client.context = follower;
+    return kf_open_renderer(context, &follower->renderer, err);
+}
+
+static void tell_failure(struct kf_arena *arena, const struct kf_record *record, bool alone)
+{
+    const char *text = kf_text_or(record->error, kf_status_names[record->status]);
+    if (alone) {
+        kf_tell("%s", text);
+        return;
+    }
+    struct kf_strings about = {0};
+    if (record->label.name)
+        *KF_PUSH(arena, &about) = record->label.name;
+    KF_EACH (axis, record->label.axes)
+        *KF_PUSH(arena, &about) = kf_arena_printf(arena, "%s=%s", axis->name, axis->value);
+    kf_tell("job %lld%s%s%s: %s", (long long)record->id, about.count ? " (" : "",
+            kf_strings_join(arena, &about, " "), about.count ? ")" : "", text);
+}
+
+static void count(struct kf_follower *follower, struct kf_arena *arena,
+                  const struct kf_record *record, bool alone)
+{
+    if (kf_status_is_answer(record->status)) {
+        follower->answers++;
+    } else if (record->status == KF_STATUS_CANCELLED) {
+        follower->cancelled += !kf_strings_contain(&record->flags, KF_FLAG_SUPERSEDED);
+    } else {
+        follower->bad_inputs += record->bad_input;
+        if (++follower->failures <= FAILURES_TOLD) {
+            kf_progress_clear(&follower->progress);
+            tell_failure(arena, record, alone);
+        }
+    }
+}
+
+static int show_page(struct kf_follower *follower, struct kf_arena *arena,
+                     const struct kf_page *page, struct kf_error *err)
+{
+    struct kf_output *out = &follower->context->out;
+    const struct kf_batch_info *info = page->info;
+    if (page->records.count && out->format == KF_FORMAT_JSON && isatty(out->file.fd))
+        kf_progress_clear(&follower->progress);
+    KF_EACH (record, page->records) {
+        int rc = kf_renderer_add(follower->renderer, record, err);
+        if (rc < 0)
+            return rc;
+        count(follower, arena, record, info->jobs == 1 && info->items == 1);
+    }
+    kf_output_flush(out);
+    follower->counts = (struct kf_progress_counts){info->jobs + info->items - info->received,
+                                                   info->done, info->cached, info->failed};
+    show_progress(follower, page->waiting);
+    return out->failure == -EPIPE ? kf_fail(err, -EPIPE, "nobody reads the output") : 0;
+}
+
+int kf_follow(struct kf_follower *follower, const char *batch, struct kf_error *err)
+{
+    struct kf_client *client = &follower->context->client;
+    struct kf_batch_request request = {batch, 0, WAIT_MS};
+    struct kf_arena arena = {0};
+    struct kf_page page = {.more = true};
+    int rc = kf_client_send(client, KF_MSG_WATCH, &kf_batch_request_table, &request, err);
+    while (rc == 0 && page.more) {
+        kf_arena_reset(&arena);
+        if ((rc = kf_client_receive(client, &arena, &kf_page_table, &page, err)) < 0)
+            break;
+        if (!page.info) {
+            rc = kf_fail(err, -EIO, "the coordinator's reply does not describe the batch");
+            break;
+        }
+        /* The coordinator reads the next page while this one is shown. */
+        request.after = page.cursor;
+        if (page.more)
+            rc = kf_client_send(client, KF_MSG_WATCH, &kf_batch_request_table, &request, err);
+        if (rc == 0)
+            rc = show_page(follower, &arena, &page, err);
+    }
+    kf_arena_done(&arena);
+    return rc;
+}
+
+int kf_follower_close(struct kf_follower *follower, int rc)
+{
+    follower->context->client.on_delay = NULL;
+    kf_progress_clear(&follower->progress);
+    if (rc < 0) {
+        kf_renderer_free(follower->renderer);
+        return rc;
+    }
+    kf_renderer_finish(follower->renderer);
+    kf_output_flush(&follower->context->out);
+    if (follower->failures > FAILURES_TOLD)
+        kf_tell("and %lld more jobs failed; each record has its error",
+                (long long)(follower->failures - FAILURES_TOLD));
+    if (follower->cancelled)
+        kf_tell("the batch was cancelled with %lld job%s left", (long long)follower->cancelled,
+                kf_plural(follower->cancelled));
+    if (follower->failures && follower->failures == follower->bad_inputs && !follower->answers)
+        return KF_EXIT_USAGE;
+    return follower->failures || follower->cancelled ? KF_EXIT_FAILED : KF_EXIT_OK;
+}

@@ -1,0 +1,25 @@
+/* Shows a batch's records as they come, with progress and failures on stderr. */
+#pragma once
+
+#include "cli/command.h"
+#include "cli/render/progress.h"
+#include "cli/render/records.h"
+#include "proto/batch.h"
+
+struct kf_follower {
+    struct kf_context *context;
+    struct kf_renderer *renderer;
+    struct kf_progress progress;
+    struct kf_progress_counts counts;
+    int64_t answers, failures, bad_inputs, cancelled;
+    char note[512]; /* why nothing happens */
+    int64_t noted_ms;
+    bool told;
+};
+
+int kf_follower_open(struct kf_follower *follower, struct kf_context *context,
+                     struct kf_error *err);
+/* Until the batch is over. -EPIPE if nobody reads the output any more. */
+int kf_follow(struct kf_follower *follower, const char *batch, struct kf_error *err);
+/* `rc` is how the following ended. Gives that if it failed, and otherwise the exit status. */
+int kf_follower_close(struct kf_follower *follower, int rc);

@@ -1,0 +1,30 @@
+/* A batch's items as the command line has them, cut into chunks for the wire. */
+#pragma once
+
+#include "cli/command.h"
+#include "cli/plan/plan.h"
+#include "proto/batch.h"
+
+/* --python. */
+extern const struct kf_option kf_stack_options[];
+
+struct kf_work {
+    const struct kf_plan *plan; /* NULL: the items are listed */
+    struct kf_items listed;
+    const char *name;
+    /* Embedded: the caller's own stack, which serves the selectors that name no other. */
+    const struct kf_stack *stack;
+    const char *last_on, *last_amended;
+};
+
+/* Sets work->stack, unless the context has a fleet. */
+int kf_work_find_stack(struct kf_context *context, struct kf_work *work, struct kf_error *err);
+/* Has the embedded agent take on that stack, and look at it afresh: for the plan's kinds, or with
+ * no plan for all. */
+int kf_work_lend_stack(struct kf_context *context, const struct kf_work *work,
+                       struct kf_error *err);
+
+size_t kf_work_count(const struct kf_work *work);
+/* As many items from `offset` on as suit one message. */
+struct kf_items kf_work_chunk(struct kf_context *context, struct kf_work *work,
+                              struct kf_arena *arena, size_t offset);

@@ -1,0 +1,48 @@
+/* A command, and what every command is given. */
+#pragma once
+
+#include "cli/client/client.h"
+#include "cli/render/output.h"
+
+enum kf_exit {
+    KF_EXIT_OK,
+    KF_EXIT_FAILED,
+    KF_EXIT_USAGE,
+    KF_EXIT_NOT_CACHED,
+    KF_EXIT_UNREACHABLE,
+    KF_EXIT_INTERRUPTED = 130,
+};
+
+struct kf_context {
+    struct kf_arena *arena;
+    struct kf_args args;
+    struct kf_output out;    /* open if the command has kf_output_options */
+    struct kf_client client; /* set up if it has kf_client_options; connects on first use */
+};
+
+struct kf_command {
+    const char *name; /* may be two words */
+    const char *usage;
+    const char *summary; /* NULL hides it */
+    const char *example;
+    const struct kf_option *options[10];
+    size_t least_words, most_words;
+    bool takes_command; /* after -- */
+    /* Gives an exit status, or a negative errno with its text in err. */
+    int (*run)(struct kf_context *context, struct kf_error *err);
+};
+
+struct kf_command_group {
+    const char *title;
+    const struct kf_command *commands[20];
+};
+extern const struct kf_command_group kf_command_groups[]; /* ends with a NULL title */
+
+/* The first word, or NULL. */
+static inline const char *kf_context_word(const struct kf_context *context)
+{
+    return context->args.words.count ? context->args.words.items[0] : NULL;
+}
+
+/* A line of the outcome of a command that has no records, on stdout. */
+void kf_say(const char *format, ...) KF_PRINTF(1, 2);

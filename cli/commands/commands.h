@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cli/command.h"
+
+extern const struct kf_command kf_command_trace, kf_command_sweep, kf_command_run;
+extern const struct kf_command kf_command_lookup, kf_command_results, kf_command_logs;
+extern const struct kf_command kf_command_status, kf_command_doctor;
+extern const struct kf_command kf_command_batches, kf_command_wait, kf_command_cancel,
+    kf_command_retry;
+extern const struct kf_command kf_command_drain, kf_command_resume;
+extern const struct kf_command kf_command_cache_stats, kf_command_cache_prune,
+    kf_command_cache_retract, kf_command_cache_export, kf_command_cache_import;
+extern const struct kf_command kf_command_init, kf_command_enrol, kf_command_revoke,
+    kf_command_keys;
+extern const struct kf_command kf_command_coordinator, kf_command_agent, kf_command_stop,
+    kf_command_embedded_coordinator, kf_command_embedded_agent;

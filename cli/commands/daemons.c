@@ -1,0 +1,196 @@
+/* coordinator, agent and stop, and the hidden commands that run the embedded pair. */
+#include "agent/agent.h"
+#include "cli/client/embedded.h"
+#include "cli/client/home.h"
+#include "cli/commands/commands.h"
+#include "common/clock.h"
+#include "common/text.h"
+#include "coordinator/coordinator.h"
+
+enum { INHERITED_FD = 3 };
+#define IDLE_EXIT_S 600
+#define GIB (1024.0 * 1024 * 1024)
+
+static int config_path(const struct kf_args *args, const char *what, const char **ret,
+                       struct kf_error *err)
+{
+    *ret = kf_text_or(kf_args_text(args, "config"), getenv("KFLEET_CONFIG"));
+    return *ret && **ret ? 0 : kf_fail(err, -EINVAL, "give --config with %s", what);
+}
+
+static int run_coordinator(struct kf_context *context, struct kf_error *err)
+{
+    struct kf_coordinator_options options = {0};
+    int rc;
+    if ((rc = config_path(&context->args, "the fleet.yaml that `kfleet init` wrote",
+                          &options.inventory_path, err)) < 0 ||
+        (rc = kf_inventory_load(options.inventory_path, &options.inventory, err)) < 0)
+        return rc;
+    if (!kf_args_has(&context->args, "check"))
+        return kf_coordinator_run(&options, err);
+    int64_t targets = (int64_t)options.inventory->targets.count;
+    int64_t hosts = (int64_t)options.inventory->target_of_host.count;
+    kf_say("%s is valid: %lld target%s, %lld host%s", options.inventory_path, (long long)targets,
+           kf_plural(targets), (long long)hosts, kf_plural(hosts));
+    kf_inventory_free(options.inventory);
+    return 0;
+}
+
+static const struct kf_option coordinator_options[] = {
+    {"config", "FILE", .help = "the inventory; SIGHUP reads it again"},
+    {"check", .help = "only check the inventory"},
+    {0},
+};
+
+const struct kf_command kf_command_coordinator = {
+    .name = "coordinator",
+    .usage = "--config DIR/fleet.yaml [--check]",
+    .summary = "Run a fleet's coordinator",
+    .example = "kfleet coordinator --config configs/fleet.yaml --check",
+    .options = {coordinator_options},
+    .run = run_coordinator,
+};
+
+static int read_amount(const struct kf_args *args, const char *name, double scale, int64_t *ret,
+                       struct kf_error *err)
+{
+    double amount = 0;
+    int rc = kf_args_positive(args, name, &amount, err);
+    *ret = (int64_t)KF_MIN(amount * scale, 1e18);
+    return rc;
+}
+
+static int find_state_folder(struct kf_context *context, struct kf_agent_options *options,
+                             struct kf_error *err)
+{
+    struct kf_arena *arena = context->arena;
+    const struct kf_credentials *credentials = &options->credentials;
+    const char *folder =
+        kf_text_or(kf_args_text(&context->args, "state"), getenv("STATE_DIRECTORY"));
+    if (!folder) {
+        int rc = kf_home_folder(arena, &folder, err);
+        if (rc < 0)
+            return rc;
+        folder = kf_arena_printf(arena, "%s/agents/%s-%.8s", folder, credentials->name,
+                                 kf_hash_hex(kf_hash_of(credentials->coordinator_key, 40)).text);
+    }
+    options->state_folder = kf_path_absolute(arena, NULL, folder);
+    return 0;
+}
+
+static int run_agent(struct kf_context *context, struct kf_error *err)
+{
+    const struct kf_args *args = &context->args;
+    struct kf_agent_options options = {.python = kf_args_text(args, "python"),
+                                       .share = kf_args_has(args, "share"),
+                                       .lifeline_fd = -1};
+    const char *path;
+    int rc;
+    if ((rc = config_path(args, "the file that `kfleet enrol` wrote", &path, err)) < 0 ||
+        (rc = kf_credentials_load(context->arena, path, &options.credentials, err)) < 0 ||
+        (rc = kf_args_int(args, "cpu-slots", 1, 128, &options.cpu_slots, err)) < 0 ||
+        (rc = read_amount(args, "idle-exit", KF_SECOND, &options.idle_exit_ms, err)) < 0 ||
+        (rc = read_amount(args, "time-limit", KF_SECOND, &options.ends_in_ms, err)) < 0 ||
+        (rc = read_amount(args, "workspace-quota", GIB, &options.workspace_quota, err)) < 0 ||
+        (rc = read_amount(args, "spool-quota", GIB, &options.spool_quota, err)) < 0 ||
+        (rc = find_state_folder(context, &options, err)) < 0)
+        return rc;
+    if (options.credentials.role != KF_ROLE_AGENT)
+        return kf_fail(err, -ENOTCONN, "%s has the role %s; an agent needs `enrol --role agent`",
+                       path, kf_role_names[options.credentials.role]);
+    rc = kf_agent_run(&options, err);
+    return rc == -EACCES ? -ENOTCONN : rc;
+}
+
+static const struct kf_option agent_options[] = {
+    {"config", "FILE", .help = "its key file, from `kfleet enrol`"},
+    {"cpu-slots", "N", .help = "jobs that need no GPU, at a time (one a CPU, up to 8)"},
+    {"state", "DIR", .help = "where its spool and workspaces go (under KFLEET_HOME)"},
+    {"python", "PATH", .help = "the Python to use if its target has no stacks"},
+    {"share", .help = "use GPUs even while other processes do"},
+    {"idle-exit", "S", .help = "leave after this many seconds without a job"},
+    {"time-limit", "S", .help = "take no job that could run past this many seconds from now"},
+    {"workspace-quota", "GB", .help = "disk for the files that jobs are sent"},
+    {"spool-quota", "GB", .help = "disk for results that await the coordinator"},
+    {0},
+};
+
+const struct kf_command kf_command_agent = {
+    .name = "agent",
+    .usage = "--config FILE [FLAGS]",
+    .summary = "Run a fleet's jobs on this host",
+    .example = "kfleet agent --config h100-01.yaml",
+    .options = {agent_options},
+    .run = run_agent,
+};
+
+static int run_stop(struct kf_context *context, struct kf_error *err)
+{
+    const char *home;
+    int rc = kf_home_folder(context->arena, &home, err);
+    if (rc < 0 || (rc = kf_embedded_stop(context->arena, home, err)) < 0)
+        return rc;
+    kf_say(rc ? "stopped" : "nothing was running");
+    return 0;
+}
+
+const struct kf_command kf_command_stop = {
+    .name = "stop",
+    .usage = "",
+    .summary = "End the embedded coordinator and agent; the next command starts them again",
+    .example = "kfleet stop",
+    .run = run_stop,
+};
+
+static int run_embedded_coordinator(struct kf_context *context, struct kf_error *err)
+{
+    const char *home = kf_context_word(context), *address;
+    double idle_s = IDLE_EXIT_S;
+    kf_parse_float(kf_text_or(getenv("KFLEET_IDLE_SECONDS"), ""), &idle_s);
+    unsetenv("NOTIFY_SOCKET"); /* it is the caller's */
+    int rc = kf_embedded_claim(context->arena, home, &address, err);
+    int ready_fd = INHERITED_FD;
+    if (rc == 0) {
+        char *argv[] = {"kfleet", "embedded-agent", (char *)home, (char *)address, NULL};
+        struct kf_coordinator_options options = {
+            .inventory =
+                kf_inventory_local(home, address, KF_LOCAL_TARGET, kf_local_host(context->arena)),
+            .agent_argv = argv,
+            .idle_exit_ms = (int64_t)(KF_MAX(KF_MIN(idle_s, 1e9), 0.1) * KF_SECOND),
+            .ready_fd = &ready_fd,
+        };
+        rc = kf_coordinator_run(&options, err);
+    }
+    if (rc < 0 && ready_fd >= 0)
+        kf_write_all(ready_fd, err->text, strlen(err->text));
+    return rc;
+}
+
+const struct kf_command kf_command_embedded_coordinator = {
+    .name = "embedded-coordinator",
+    .usage = "HOME",
+    .least_words = 1,
+    .most_words = 1,
+    .run = run_embedded_coordinator,
+};
+
+static int run_embedded_agent(struct kf_context *context, struct kf_error *err)
+{
+    struct kf_agent_options options = {
+        .credentials = {.address = context->args.words.items[1],
+                        .name = kf_local_host(context->arena)},
+        .state_folder = kf_arena_printf(context->arena, "%s/agent", kf_context_word(context)),
+        .target = KF_LOCAL_TARGET,
+        .embedded = true,
+        .lifeline_fd = INHERITED_FD,
+    };
+    return kf_agent_run(&options, err);
+}
+
+const struct kf_command kf_command_embedded_agent = {
+    .name = "embedded-agent",
+    .usage = "HOME ADDRESS",
+    .least_words = 2,
+    .most_words = 2,
+    .run = run_embedded_agent,
+};

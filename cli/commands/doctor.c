@@ -1,0 +1,144 @@
+/* doctor: what this machine or a target lacks, and the fix. */
+#include "agent/local.h"
+#include "cli/client/fleet_status.h"
+#include "cli/client/home.h"
+#include "cli/client/work.h"
+#include "cli/commands/commands.h"
+#include "cli/kinds.h"
+#include "cli/render/listing.h"
+#include "cli/render/page.h"
+#include "common/text.h"
+
+static const struct kf_field kf_finding_fields[] = {
+    {KF_FIELD(kf_finding, check)},
+    {KF_FIELD(kf_finding, ok)},
+    {KF_FIELD(kf_finding, found)},
+    {KF_FIELD(kf_finding, fix)},
+};
+static KF_TABLE(kf_finding);
+
+/* A missing tool matters only to those who want its kind of job. */
+static bool is_essential(const char *kind)
+{
+    return strcmp(kind, "trace") == 0 || strcmp(kind, "run") == 0;
+}
+
+static void examine_environments(struct kf_arena *arena, const struct kf_fleet_status *status,
+                                 const struct kf_stack *stack, struct kf_findings *findings)
+{
+    KF_EACH (line, status->environments) {
+        if (stack && strcmp(line->stack, stack->name) != 0)
+            continue;
+        const char *found = line->env ? kf_env_describe(arena, line->env)
+                                      : kf_text_or(line->problem, "still finding out");
+        *KF_PUSH(arena, findings) = (struct kf_finding){
+            stack ? line->kind
+                  : kf_arena_printf(arena, "%s/%s %s", line->target, line->stack, line->kind),
+            !line->problem || !is_essential(line->kind), found, NULL};
+    }
+}
+
+static void examine_hosts(struct kf_arena *arena, const struct kf_fleet_status *status,
+                          struct kf_findings *findings)
+{
+    size_t sound = 0;
+    KF_EACH (host, status->hosts) {
+        bool away = strcmp(host->state, "offline") == 0 || strcmp(host->state, "absent") == 0;
+        if (away)
+            *KF_PUSH(arena, findings) = (struct kf_finding){
+                host->host, false, "its agent is not connected",
+                "start `kfleet agent --config FILE` there, and read its log if it does not stay"};
+        else if (host->reason && strcmp(host->state, "drained") != 0)
+            *KF_PUSH(arena, findings) = (struct kf_finding){host->host, false, host->reason, NULL};
+        else
+            sound++;
+        KF_EACH (slot, host->slots)
+            if (strcmp(slot->state, "quarantined") == 0)
+                *KF_PUSH(arena, findings) = (struct kf_finding){
+                    kf_arena_printf(arena, "%s:%s", host->host, slot->slot), false, slot->reason,
+                    "check the GPU, then `kfleet resume` it"};
+    }
+    *KF_PUSH(arena, findings) = (struct kf_finding){
+        "agents", sound, kf_arena_printf(arena, "%zu of %zu are sound", sound, status->hosts.count),
+        status->hosts.count ? NULL : "add one with `kfleet enrol NAME --role agent -o FILE`"};
+}
+
+static int examine_this_machine(struct kf_context *context, const struct kf_stack **ret,
+                                struct kf_findings *findings, struct kf_error *err)
+{
+    struct kf_arena *arena = context->arena;
+    struct kf_work work = {0};
+    kf_local_examine(arena, findings);
+    int rc = kf_work_find_stack(context, &work, err);
+    if (rc < 0)
+        return rc;
+    *KF_PUSH(arena, findings) = (struct kf_finding){"state", true, context->client.home, NULL};
+    if (work.stack->python)
+        *KF_PUSH(arena, findings) = (struct kf_finding){"Python", true, work.stack->python, NULL};
+    *ret = work.stack;
+    return kf_work_lend_stack(context, &work, err);
+}
+
+static int examine(struct kf_context *context, struct kf_findings *findings, struct kf_error *err)
+{
+    struct kf_arena *arena = context->arena;
+    const struct kf_stack *stack = NULL;
+    struct kf_fleet_status status;
+    struct kf_peaks *peaks;
+    int rc;
+    if (kf_load_peaks(arena, &peaks, err) < 0)
+        *KF_PUSH(arena, findings) =
+            (struct kf_finding){"peaks", false, kf_arena_strdup(arena, err->text), NULL};
+    if ((!context->client.config &&
+         (rc = examine_this_machine(context, &stack, findings, err)) < 0) ||
+        (rc = kf_fetch_status(&context->client, arena, kf_args_text(&context->args, "on"), &status,
+                              err)) < 0)
+        return rc;
+    *KF_PUSH(arena, findings) = (struct kf_finding){
+        "coordinator", !status.problem,
+        kf_text_or(status.problem,
+                   kf_arena_printf(arena, "kfleet %s at %s", kf_text_or(status.version, "?"),
+                                   context->client.credentials.address)),
+        NULL};
+    if (!status.problem && !stack)
+        examine_hosts(arena, &status, findings);
+    examine_environments(arena, &status, stack, findings);
+    return 0;
+}
+
+static int run(struct kf_context *context, struct kf_error *err)
+{
+    struct kf_output *out = &context->out;
+    struct kf_findings findings = {0};
+    int rc = examine(context, &findings, err);
+    if (rc < 0)
+        *KF_PUSH(context->arena, &findings) =
+            (struct kf_finding){rc == -EINVAL ? "set-up" : "coordinator", false, err->text, NULL};
+    bool ok = true;
+    KF_EACH (finding, findings) {
+        ok &= finding->ok;
+        if (out->format != KF_FORMAT_TEXT)
+            continue;
+        kf_page_field(out, finding->ok ? "ok" : "PROBLEM",
+                      kf_arena_printf(context->arena, "%s:", finding->check), finding->found);
+        if (finding->fix)
+            kf_page_field(out, NULL, "fix:", finding->fix);
+    }
+    if (out->format != KF_FORMAT_TEXT)
+        kf_render_listing(out, &kf_finding_table, findings.items, findings.count);
+    return rc == -ENOTCONN ? KF_EXIT_UNREACHABLE : ok ? KF_EXIT_OK : KF_EXIT_FAILED;
+}
+
+static const struct kf_option options[] = {
+    {"on", "SELECTOR", .help = "only this target or host"},
+    {0},
+};
+
+const struct kf_command kf_command_doctor = {
+    .name = "doctor",
+    .usage = "[FLAGS]",
+    .summary = "Say what this machine or a target lacks, and the fix",
+    .example = "kfleet doctor",
+    .options = {options, kf_stack_options, kf_output_options, kf_client_options},
+    .run = run,
+};

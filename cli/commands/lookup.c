@@ -1,0 +1,111 @@
+/* lookup: answers from the cache, or says what the nearest result is. */
+#include "cli/client/cache.h"
+#include "cli/client/work.h"
+#include "cli/commands/commands.h"
+#include "cli/kinds.h"
+#include "common/text.h"
+
+enum { MISSES_TOLD = 3, DIFFERENCES_TOLD = 8 };
+
+struct outcome {
+    int64_t hits, missed, invalid, told;
+};
+
+static void tell_miss(const struct kf_miss *miss)
+{
+    struct kf_buf text = {0};
+    kf_buf_printf(&text, "not in the cache: %.300s", miss->summary);
+    if (miss->environment)
+        kf_buf_printf(&text, " on %s", miss->environment);
+    if (miss->reason)
+        kf_buf_printf(&text, "\n%s", miss->reason);
+    if (miss->nearest)
+        kf_buf_printf(&text, "\nnearest: %s", miss->nearest);
+    for (size_t i = 0; i < KF_MIN(miss->differences.count, DIFFERENCES_TOLD); i++)
+        kf_buf_printf(&text, "\n  its %s", miss->differences.items[i]);
+    kf_tell("%s", text.data);
+    kf_buf_done(&text);
+}
+
+static int take_reply(struct kf_renderer *renderer, const struct kf_items *items, size_t offset,
+                      const struct kf_lookup_reply *reply, struct outcome *outcome,
+                      struct kf_error *err)
+{
+    KF_EACH (record, reply->records) {
+        record->position += (int64_t)offset;
+        int rc = kf_renderer_add(renderer, record, err);
+        if (rc < 0)
+            return rc;
+    }
+    KF_EACH (miss, reply->misses)
+        if (outcome->told < MISSES_TOLD)
+            outcome->told++, tell_miss(miss);
+    for (size_t i = 0; i < KF_MIN((size_t)reply->taken, items->count); i++)
+        if (items->items[i].error && ++outcome->invalid <= MISSES_TOLD)
+            kf_tell("%s", items->items[i].error);
+    outcome->hits += reply->hits;
+    outcome->missed += reply->missed;
+    return 0;
+}
+
+static int look_up(struct kf_cache *cache, struct kf_work *work, struct kf_renderer *renderer,
+                   struct outcome *outcome, struct kf_error *err)
+{
+    struct kf_arena arena = {0};
+    int rc = 0;
+    for (size_t offset = 0; rc == 0 && offset < kf_work_count(work); kf_arena_reset(&arena)) {
+        struct kf_lookup lookup = {kf_work_chunk(cache->context, work, &arena, offset), false};
+        struct kf_lookup_reply reply = {0};
+        if ((rc = kf_cache_lookup(cache, &arena, &lookup, &reply, err)) == 0)
+            rc = take_reply(renderer, &lookup.items, offset, &reply, outcome, err);
+        offset += (size_t)KF_MAX(reply.taken, 1);
+    }
+    kf_arena_done(&arena);
+    return rc;
+}
+
+static int conclude(const struct outcome *outcome)
+{
+    if (outcome->missed + outcome->hits > 1 && outcome->missed)
+        kf_tell("%lld of %lld results are not in the cache; `kfleet trace` measures them",
+                (long long)outcome->missed, (long long)(outcome->missed + outcome->hits));
+    else if (outcome->missed && !outcome->told)
+        kf_tell("not in the cache, which is empty; `kfleet trace` measures it");
+    return outcome->missed ? KF_EXIT_NOT_CACHED : outcome->invalid ? KF_EXIT_FAILED : KF_EXIT_OK;
+}
+
+static int run(struct kf_context *context, struct kf_error *err)
+{
+    struct kf_plan *plan;
+    if (kf_plan_from_args(context->arena, &kf_trace_planner, &context->args, &plan, err) < 0)
+        return -EINVAL;
+    struct kf_work work = {.plan = plan};
+    struct kf_cache cache;
+    struct kf_renderer *renderer = NULL;
+    struct outcome outcome = {0};
+    int rc;
+    if ((rc = kf_work_find_stack(context, &work, err)) < 0 ||
+        (rc = kf_cache_open(&cache, context, err)) < 0)
+        return rc;
+    kf_cache_trust_current(&cache, work.stack);
+    if ((rc = kf_open_renderer(context, &renderer, err)) == 0)
+        rc = look_up(&cache, &work, renderer, &outcome, err);
+    if (rc == 0 && outcome.hits)
+        kf_renderer_finish(renderer);
+    else
+        kf_renderer_free(renderer);
+    kf_cache_close(&cache);
+    return rc < 0 ? rc : conclude(&outcome);
+}
+
+const struct kf_command kf_command_lookup = {
+    .name = "lookup",
+    .usage = "EXPRESSION --shape NAME=DIMS... [FLAGS]",
+    .summary = "Show a trace from the cache, without running anything",
+    .example = "kfleet lookup 'A @ B' --shape A=1024,1024 --shape B=1024,1024 --dtype float32",
+    .options = {kf_trace_flags, kf_point_options, kf_place_options, kf_stack_options,
+                kf_output_options, kf_client_options},
+    .least_words = 1,
+    .most_words = 1,
+    .run = run,
+};

@@ -1,0 +1,58 @@
+/* The commands that plan jobs and run them. */
+#include "cli/client/batch.h"
+#include "cli/commands/commands.h"
+#include "cli/kinds.h"
+
+static int run_trace(struct kf_context *context, struct kf_error *err)
+{
+    return kf_plan_and_run(context, &kf_trace_planner, err);
+}
+
+const struct kf_command kf_command_trace = {
+    .name = "trace",
+    .usage = "EXPRESSION --shape NAME=DIMS... [FLAGS]",
+    .summary = "Measure the kernels, time and roofline of a PyTorch expression",
+    .example = "kfleet trace 'F.linear(X, W)' --shape X=M,256 --shape W=256,256 --axis M=1..4 "
+               "--dtype float32",
+    .options = {kf_trace_flags, kf_point_options, KF_RUN_OPTIONS},
+    .least_words = 1,
+    .most_words = 1,
+    .run = run_trace,
+};
+
+static int run_run(struct kf_context *context, struct kf_error *err)
+{
+    return kf_plan_and_run(context, &kf_run_planner, err);
+}
+
+const struct kf_command kf_command_run = {
+    .name = "run",
+    .usage = "[FLAGS] -- COMMAND...",
+    .summary = "Run a command on a GPU of its own",
+    .example = "kfleet run --axis N=1,2 -- echo {N}",
+    .options = {kf_run_flags, kf_point_options, KF_RUN_OPTIONS},
+    .takes_command = true,
+    .run = run_run,
+};
+
+static int run_sweep(struct kf_context *context, struct kf_error *err)
+{
+    struct kf_plan *plan;
+    if (kf_plan_from_file(context->arena, kf_planners, kf_context_word(context), &context->args,
+                          &plan, err) < 0)
+        return -EINVAL;
+    struct kf_work work = {.plan = plan, .name = kf_plan_name(plan)};
+    int rc = kf_work_find_stack(context, &work, err);
+    return rc < 0 ? rc : kf_run_work(context, &work, err);
+}
+
+const struct kf_command kf_command_sweep = {
+    .name = "sweep",
+    .usage = "FILE.yaml [FLAGS]",
+    .summary = "Run every job of a sweep file",
+    .example = "kfleet sweep configs/sweeps/small.yaml --csv -o results.csv",
+    .options = {KF_RUN_OPTIONS},
+    .least_words = 1,
+    .most_words = 1,
+    .run = run_sweep,
+};

@@ -1,0 +1,113 @@
+/* results and logs: what has been measured, and what a job printed. */
+#include "cli/client/cache.h"
+#include "cli/commands/commands.h"
+#include "cli/kinds.h"
+#include "cli/render/listing.h"
+#include "common/text.h"
+
+static const struct kf_option result_options[] = {
+    {"kind", "KIND", .help = "only this kind of job, such as trace"},
+    {"op", "TEXT", .help = "only requests that contain this text"},
+    {"history", .help = "also results that later ones have replaced"},
+    {0},
+};
+
+struct listing {
+    struct kf_renderer *renderer;
+    const struct kf_output *out;
+    int64_t count;
+};
+
+static int add_page(void *context, const struct kf_page *page, struct kf_error *err)
+{
+    struct listing *listing = context;
+    KF_EACH (record, page->records) {
+        if (!page->info)
+            record->position = listing->count;
+        listing->count++;
+        int rc = kf_renderer_add(listing->renderer, record, err);
+        if (rc < 0)
+            return rc;
+    }
+    return listing->out->failure ? -EPIPE : 0;
+}
+
+static int check_kind(const char *name, struct kf_error *err)
+{
+    if (!name || kf_kind_find(name))
+        return 0;
+    struct kf_nearest nearest = {.word = name};
+    for (const struct kf_kind *const *kind = kf_kinds; *kind; kind++)
+        kf_nearest_offer(&nearest, (*kind)->name);
+    return kf_fail(err, -EINVAL, "there is no kind '%.80s'%s", name, kf_nearest_hint(&nearest));
+}
+
+static int run_results(struct kf_context *context, struct kf_error *err)
+{
+    const struct kf_args *args = &context->args;
+    struct kf_query query = {.batch = kf_context_word(context),
+                             .on = kf_args_all(context->arena, args, "on"),
+                             .kind = kf_args_text(args, "kind"),
+                             .op = kf_args_text(args, "op"),
+                             .history = kf_args_has(args, "history")};
+    struct listing listing = {.out = &context->out};
+    struct kf_cache cache;
+    int rc;
+    if ((rc = check_kind(query.kind, err)) < 0 || (rc = kf_cache_open(&cache, context, err)) < 0)
+        return rc;
+    if ((rc = kf_open_renderer(context, &listing.renderer, err)) == 0)
+        rc = kf_cache_each_page(&cache, query, add_page, &listing, err);
+    if (rc == 0 && listing.count)
+        kf_renderer_finish(listing.renderer);
+    else
+        kf_renderer_free(listing.renderer);
+    if (rc == 0 && !listing.count)
+        kf_tell("no results");
+    kf_cache_close(&cache);
+    return rc == -EPIPE ? 0 : rc;
+}
+
+const struct kf_command kf_command_results = {
+    .name = "results",
+    .usage = "[BATCH] [FLAGS]",
+    .summary = "List a batch's records, or what the cache holds",
+    .example = "kfleet results --op linear --csv",
+    .options = {kf_place_options, result_options, kf_output_options, kf_client_options},
+    .most_words = 1,
+    .run = run_results,
+};
+
+static int run_logs(struct kf_context *context, struct kf_error *err)
+{
+    int64_t job;
+    if (!kf_parse_int(kf_context_word(context), &job))
+        return kf_fail(err, -EINVAL, "'%.80s' is not a job's number; a record's `id` gives it",
+                       kf_context_word(context));
+    struct kf_cache cache;
+    struct kf_bytes output = {0};
+    int rc = kf_cache_open(&cache, context, err);
+    if (rc < 0)
+        return rc;
+    rc = kf_cache_output(&cache, job, &output, err);
+    kf_cache_close(&cache);
+    if (rc < 0)
+        return rc;
+    if (context->out.format != KF_FORMAT_TEXT)
+        kf_render_listing(&context->out, &kf_job_log_table, &(struct kf_job_log){job, output}, 1);
+    else if (output.size)
+        kf_pass_output(&context->out.pending, context->out.file.fd, output);
+    else
+        kf_tell("job %lld printed nothing", (long long)job);
+    return 0;
+}
+
+const struct kf_command kf_command_logs = {
+    .name = "logs",
+    .usage = "JOB",
+    .summary = "Show what a job printed",
+    .example = "kfleet logs 1",
+    .options = {kf_output_options, kf_client_options},
+    .least_words = 1,
+    .most_words = 1,
+    .run = run_logs,
+};

@@ -1,0 +1,162 @@
+/* cache export and import. The file is a header line, then blocks: a length of four bytes (least
+ * first), the hash of the data, and a packed kf_page. A block with no data ends it. */
+#include "cli/client/cache.h"
+#include "cli/commands/commands.h"
+#include "common/text.h"
+#include "proto/admin.h"
+
+#include <endian.h>
+#include <stdio.h>
+
+static const char header[] = "kfleet cache export 1\n";
+
+struct block_head {
+    uint32_t size;
+    struct kf_hash hash;
+};
+
+struct export
+{
+    struct kf_new_file file;
+    struct kf_buf packed;
+    int64_t count;
+};
+
+static int write_block(struct export *export, struct kf_error *err)
+{
+    const struct kf_buf *data = &export->packed;
+    struct block_head head = {htole32((uint32_t)data->size), kf_hash_of(data->data, data->size)};
+    if (kf_write_all(export->file.fd, &head, sizeof head) < 0 ||
+        kf_write_all(export->file.fd, data->data, data->size) < 0)
+        return kf_fail_errno(err, "cannot write %s", export->file.path);
+    kf_buf_clear(&export->packed);
+    return 0;
+}
+
+static int write_page(void *context, const struct kf_page *page, struct kf_error *err)
+{
+    struct export *export = context;
+    if (!page->records.count)
+        return 0;
+    export->count += (int64_t)page->records.count;
+    kf_pack_into(&export->packed, &kf_page_table, &(struct kf_page){.records = page->records});
+    return write_block(export, err);
+}
+
+static int run_export(struct kf_context *context, struct kf_error *err)
+{
+    const char *path = kf_context_word(context);
+    struct kf_query query = {.on = kf_args_all(context->arena, &context->args, "on"),
+                             .history = true};
+    struct export export = {0};
+    struct kf_cache cache;
+    int rc = kf_cache_open(&cache, context, err);
+    if (rc < 0)
+        return rc;
+    if ((rc = kf_new_file_open(&export.file, path, 0644, err)) == 0) {
+        if (kf_write_all(export.file.fd, header, strlen(header)) < 0)
+            rc = kf_fail_errno(err, "cannot write %s", path);
+        if (rc == 0 && (rc = kf_cache_each_page(&cache, query, write_page, &export, err)) == 0 &&
+            (rc = write_block(&export, err)) == 0)
+            rc = kf_new_file_commit(&export.file, err);
+        kf_new_file_abandon(&export.file);
+    }
+    kf_buf_done(&export.packed);
+    kf_cache_close(&cache);
+    if (rc == 0)
+        kf_tell("exported %lld result%s", (long long)export.count, kf_plural(export.count));
+    return rc;
+}
+
+static const struct kf_option export_options[] = {
+    {"on", "SELECTOR", "only results from there", .repeats = true},
+    {0},
+};
+
+const struct kf_command kf_command_cache_export = {
+    .name = "cache export",
+    .usage = "FILE [FLAGS]",
+    .summary = "Write the cache's results to a file, for another cache to import",
+    .example = "kfleet cache export results.kfleet",
+    .options = {export_options, kf_client_options},
+    .least_words = 1,
+    .most_words = 1,
+    .run = run_export,
+};
+
+/* 1 with a page, 0 at the end. */
+static int read_block(FILE *file, struct kf_arena *arena, struct kf_page *page,
+                      struct kf_error *err)
+{
+    struct block_head head;
+    if (fread(&head, sizeof head, 1, file) != 1)
+        return kf_fail(err, -EINVAL, "it is cut short; export it again");
+    size_t size = le32toh(head.size);
+    void *data = kf_arena_alloc(arena, KF_MIN(size, KF_MAX_MESSAGE));
+    if (size > KF_MAX_MESSAGE || fread(data, 1, size, file) != size ||
+        !kf_hash_equal(kf_hash_of(data, size), head.hash))
+        return kf_fail(err, -EINVAL, "it is damaged or cut short; export it again");
+    if (!size)
+        return fgetc(file) == EOF ? 0 : kf_fail(err, -EINVAL, "it goes on after its end");
+    struct kf_bytes packed = {data, size};
+    return kf_unpack(arena, &kf_page_table, packed, KF_SKIP_UNKNOWN, page, err) < 0 ? -EINVAL : 1;
+}
+
+struct counts {
+    int64_t read, added;
+};
+
+/* With no client it only checks the file. */
+static int read_file(FILE *file, struct kf_client *client, struct counts *counts,
+                     struct kf_error *err)
+{
+    char first[sizeof header] = "";
+    if (fseek(file, 0, SEEK_SET) < 0 || !fgets(first, sizeof first, file) ||
+        strcmp(first, header) != 0)
+        return kf_fail(err, -EINVAL, "it is not a file from this release's `kfleet cache export`");
+    struct kf_arena arena = {0};
+    struct kf_page page;
+    int rc;
+    *counts = (struct counts){0};
+    while ((rc = read_block(file, &arena, &page, err)) > 0) {
+        struct kf_tally tally = {0};
+        if (client && (rc = KF_CALL(client, &arena, KF_MSG_CACHE_IMPORT, kf_page, &page, kf_tally,
+                                    &tally, err)) < 0)
+            break;
+        counts->read += (int64_t)page.records.count;
+        counts->added += tally.count;
+        kf_arena_reset(&arena);
+    }
+    kf_arena_done(&arena);
+    return rc;
+}
+
+static int run_import(struct kf_context *context, struct kf_error *err)
+{
+    const char *path = kf_context_word(context);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return kf_fail_errno(err, "cannot open %s", path);
+    struct counts counts;
+    int rc = read_file(file, NULL, &counts, err);
+    if (rc < 0)
+        kf_error_prefix(err, "%s", path);
+    else
+        rc = read_file(file, &context->client, &counts, err);
+    fclose(file);
+    if (rc == 0)
+        kf_say("imported %lld result%s; %lld already here", (long long)counts.added,
+               kf_plural(counts.added), (long long)(counts.read - counts.added));
+    return rc;
+}
+
+const struct kf_command kf_command_cache_import = {
+    .name = "cache import",
+    .usage = "FILE",
+    .summary = "Add the results of an export",
+    .example = "kfleet cache import results.kfleet",
+    .options = {kf_client_options},
+    .least_words = 1,
+    .most_words = 1,
+    .run = run_import,
+};

@@ -1,0 +1,13 @@
+/* How the command line plans and shows each job kind. */
+#pragma once
+
+#include "cli/command.h"
+#include "cli/plan/plan.h"
+#include "cli/render/records.h"
+
+extern const struct kf_planner *const kf_planners[]; /* NULL-terminated */
+
+/* A renderer for every kind, with the built-in peaks and the user's own. */
+int kf_open_renderer(struct kf_context *context, struct kf_renderer **ret, struct kf_error *err);
+/* The built-in peaks, then /etc/kfleet/peaks.yaml, the user's peaks.yaml and KFLEET_PEAKS. */
+int kf_load_peaks(struct kf_arena *arena, struct kf_peaks **ret, struct kf_error *err);

@@ -1,1 +1,0 @@
-typedef int kf_empty;

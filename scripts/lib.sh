@@ -1,0 +1,64 @@
+# shellcheck shell=bash
+# Shared by the scripts: installing what is missing, and building.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+tools=${KFLEET_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/kfleet}
+
+build_packages=(build-essential cmake ninja-build pkg-config libzmq3-dev libmsgpack-dev
+    libsodium-dev libjansson-dev libevent-dev libsqlite3-dev libyaml-dev)
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || fail "$output"$'\n'"failed: $*"
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+need_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "This is not Debian, so these are assumed to be installed: $*" >&2
+        return
+    fi
+    local missing=() package
+    for package in "$@"; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} = 0 ] && return
+    echo "Installing ${missing[*]}" >&2
+    as_root true || fail "Run as root: apt-get install ${missing[*]}"
+    as_root apt-get update -qq >/dev/null 2>&1 || true # stale lists may still serve
+    quietly as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq \
+        -o DPkg::Lock::Timeout=300 --no-install-recommends "${missing[@]}"
+}
+
+# need_conda NAME PACKAGE... makes the environment $tools/NAME from conda-forge.
+need_conda() {
+    local prefix=$tools/$1 installer
+    shift
+    [ "$(cat "$prefix/.kfleet-packages" 2>/dev/null)" = "$*" ] && return
+    installer=$(command -v micromamba || command -v mamba || command -v conda) ||
+        fail "The tests take $* from conda-forge: install micromamba, mamba or conda."
+    echo "Installing $* from conda-forge" >&2
+    rm -rf "$prefix"
+    quietly "$installer" create -y -q -p "$prefix" --override-channels -c conda-forge "$@"
+    echo "$*" >"$prefix/.kfleet-packages"
+}
+
+# build PRESET [TARGET]
+build() {
+    local folder=$root/build/$1
+    if [ ! -f "$folder/build.ninja" ]; then
+        echo "Building ($1)" >&2
+        quietly cmake -S "$root" --preset "$1"
+    fi
+    quietly flock "$folder" cmake --build "$folder" --target "${2:-all}"
+}
