@@ -1,0 +1,54 @@
+"""Stands in for a Python with PyTorch: the real fork server, with a worker that measures nothing.
+
+The file `version` in STAND_IN_TORCH is its PyTorch. A trace's expression is executed as it is,
+and may change `reply`.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+FOLDER = Path(os.environ["STAND_IN_TORCH"])
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.version = (FOLDER / "version").read_text()
+        with (FOLDER / "imports").open("a") as imports:
+            imports.write("x")
+        upgrade = FOLDER / "upgrade_during_import"
+        if upgrade.exists():
+            upgrade.replace(FOLDER / "version")
+
+    def start(self, channel: Any, order: dict[str, Any], variables: dict[str, str]) -> None:
+        if order["device"] == "gpu" and self.version.endswith("+cpu"):
+            channel.send({"error": "a CPU-only build", "no_gpu_support": True})
+            return
+        found = {
+            "pytorch_version": self.version,
+            "device": order["device"],
+            "units": 114 if (FOLDER / f"odd.{order['gpu_id']}").exists() else 132,
+            "variables": [f"{name}={value}" for name, value in variables.items()],
+        }
+        channel.send({"environment": found, "watch": [str(FOLDER / "version")]})
+        while (line := channel.receive()) is not None:
+            question = json.loads(line)
+            reply = {"status": "ok", "value": 1.5, "result": {"duration_us": 1.0}}
+            if question["trace"]:
+                exec(question["trace"]["expression"], {**globals(), **locals()})
+            sys.stdout.flush()
+            channel.send(reply)
+            if reply.get("retire"):
+                return
+
+
+if __name__ == "__main__":
+    sys.path.insert(0, sys.argv.pop(1))
+    parent: Any = importlib.import_module("kfleet_worker.parent")
+    parent._import_worker = Worker
+    parent.main()

@@ -1,0 +1,142 @@
+"""Commands: what they get, what is kept of them, and that none outlives its job."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from agent_rig import Rig, eventually
+
+MIB = 1 << 20
+# Leaves a grandchild in a session of its own that ignores SIGTERM, and notes its id.
+ESCAPE = """
+import os, signal, sys, time
+if os.fork() == 0:
+    os.setsid()
+    if os.fork() == 0:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        open("{0}.part", "w").write(str(os.getpid()))
+        os.rename("{0}.part", "{0}")
+        time.sleep(60)
+    os._exit(0)
+while not os.path.exists("{0}.end"):
+    time.sleep(0.01)
+"""
+
+
+def alive(pid: str) -> bool:
+    try:
+        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
+        return False
+
+
+def parent(pid: str) -> str:
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1]
+
+
+def peak_memory(pid: int) -> int:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) << 10
+
+
+@pytest.mark.parametrize("kind", ["run", "trace"])
+@pytest.mark.parametrize("end", ["exit", "cancel", "timeout", "agent", "supervisor"])
+def test_an_escaping_process_is_gone(rig: Rig, kind: str, end: str) -> None:
+    rig.start()
+    script = ESCAPE.format(rig.folder / "pid")
+    timeout_s = 1.0 if end == "timeout" else 60.0
+    if kind == "run":
+        token = rig.assign("run", {"command": [sys.executable, "-c", script]}, timeout_s=timeout_s)
+    else:
+        token = rig.trace(script + "reply['retire'] = True", timeout_s=timeout_s)
+    rig.await_file("pid")
+    pid = (rig.folder / "pid").read_text()
+
+    if end == "exit":
+        (rig.folder / "pid.end").touch()
+    elif end == "cancel":
+        rig.order(forget=[token])
+    elif end == "agent":
+        rig.kill()
+        eventually(lambda: not alive(pid))
+        return
+    elif end == "supervisor":
+        supervisor = pid
+        while b"supervise" not in Path(f"/proc/{supervisor}/cmdline").read_bytes():
+            supervisor = parent(supervisor)
+        os.kill(int(supervisor), 9)
+
+    if end != "cancel":
+        expected = {"exit": "ok", "timeout": "timeout", "supervisor": "crashed"}[end]
+        assert rig.report(token)["status"] == expected
+    assert rig.report(rig.shell(f"test ! -e /proc/{pid}"))["status"] == "ok"
+    assert (token in rig.reports) == (end != "cancel")
+
+
+def test_how_a_command_ended(rig: Rig) -> None:
+    rig.start()
+    failed = rig.report(rig.shell("echo out; echo err >&2; exit 3"))
+    assert (failed["status"], failed["exit_code"]) == ("error", 3)
+    assert (failed["stdout"], failed["stderr"]) == (b"out\n", b"err\n")
+    assert failed["output"] == b"out\nerr\n"
+
+    killed = rig.report(rig.shell("kill -TERM 0"))
+    assert (killed["status"], killed["signal"]) == ("error", 15)
+    assert "SIGTERM" in killed["error"] and "exit_code" not in killed
+
+    missing = rig.report(rig.assign("run", {"command": ["no-such-program"]}))
+    assert missing["status"] == "error" and "cannot run no-such-program" in missing["error"]
+
+    late = rig.report(rig.shell("echo so far; sleep 60", timeout_s=0.5))
+    assert late["stdout"] == b"so far\n" and "--timeout" in late["error"]
+
+    unknown = rig.report(rig.assign("run", {"command": ["true"], "novelty": 1}))
+    assert unknown["status"] == "error" and "novelty" in unknown["error"]
+
+    longest = rig.report(rig.assign("run", {"command": ["true", *["x" * 999] * 130]}))
+    assert longest["exit_code"] == 0
+
+
+def test_a_command_starts_clean(rig: Rig) -> None:
+    rig.variables.update(OMP_NUM_THREADS="3", EDITOR="vi", TORCH_API_KEY="k")
+    rig.start()
+    for mess in ("mkdir -p a/b; touch a/b/c .d; chmod 0 a", "chmod 0 .", "rmdir $PWD"):
+        assert rig.report(rig.shell(mess))["status"] == "ok"
+        assert rig.report(rig.shell("ls -A; touch new; ls"))["stdout"] == b"new\n"
+    assert rig.report(rig.shell("ls /proc/$$/fd; true"))["stdout"].split() == [b"0", b"1", b"2"]
+
+    lines = rig.report(rig.assign("run", {"command": ["env"]}))["stdout"].decode().splitlines()
+    variables = dict(line.split("=", 1) for line in lines)
+    assert variables.pop("PATH") == f"{rig.folder}:/usr/bin:/bin"
+    assert variables.pop("LD_LIBRARY_PATH") and variables.pop("STAND_IN_TORCH")
+    assert variables == {"OMP_NUM_THREADS": "3", "CUDA_VISIBLE_DEVICES": ""}
+
+
+def test_a_flood_is_bounded_and_starves_nobody(rig: Rig) -> None:
+    rig.start()
+    before = peak_memory(rig.process.pid)
+    gate = rig.folder / "gate"
+    flood = rig.shell(
+        f"printf first; head -c 3000000000 /dev/zero; echo note >&2\n"
+        f"until [ -e {gate} ]; do head -c 1000000 /dev/zero; done; printf last"
+    )
+    assert rig.report(rig.shell(f": > {gate}", "cpu1"))["status"] == "ok"
+    report = rig.report(flood)
+    assert report["stdout"].startswith(b"first") and report["stdout"].endswith(b"last")
+    assert report["stderr"] == b"note\n"
+    assert len(report["output"]) <= MIB
+    assert report["dropped_bytes"] > 3e9 - MIB
+    assert peak_memory(rig.process.pid) - before < 64 * MIB
+    assert len(rig.hellos) == 1
+
+
+def test_the_executable_may_be_replaced(rig: Rig) -> None:
+    rig.program = shutil.copy(rig.program, rig.folder / "kfleet")
+    rig.start()
+    os.unlink(rig.program)
+    assert rig.report(rig.shell("true"))["status"] == "ok"
+    assert rig.report(rig.trace())["status"] == "ok"
