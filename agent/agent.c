@@ -8,9 +8,9 @@
 #include "common/log.h"
 #include "common/notify.h"
 
-#include <glob.h>
 #include <malloc.h>
 #include <signal.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define DEFAULT_SPOOL_QUOTA (256 * KF_MIB)
@@ -64,13 +64,13 @@ static void find_gpus(struct kf_host *host)
 
 static void discard_leftovers(struct kf_host *host)
 {
-    glob_t found;
-    const char *pattern = kf_arena_printf(&host->arena, "%s/{trash/*,scratch}", host->folder);
-    if (glob(pattern, GLOB_BRACE, NULL, &found) != 0)
-        return;
-    for (size_t i = 0; i < found.gl_pathc; i++)
-        kf_children_discard(host, found.gl_pathv[i]);
-    globfree(&found);
+    const char *scratch = kf_arena_printf(&host->arena, "%s/scratch", host->folder);
+    const char *trash = kf_arena_printf(&host->arena, "%s/trash", host->folder);
+    /* Discarding moves things into the trash, so the old trash first joins the rest. */
+    if (rmdir(trash) < 0 && errno != ENOENT && kf_make_folders(scratch, 0700, NULL) == 0)
+        rename(trash, kf_arena_printf(&host->arena, "%s/trash", scratch));
+    if (rmdir(scratch) < 0 && errno != ENOENT)
+        kf_children_discard(host, scratch);
 }
 
 static void open_parts(struct agent *agent)

@@ -3,7 +3,7 @@
 #include "common/file.h"
 #include "proto/pack.h"
 
-#include <glob.h>
+#include <dirent.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -22,23 +22,27 @@ bool kf_memo_load(struct kf_arena *arena, const struct kf_memo *memo, void *ret)
            kf_unpack(arena, memo->table, packed, KF_REFUSE_UNKNOWN, ret, NULL) == 0;
 }
 
-static void make_room(const char *pattern)
+static void make_room(const char *shelf)
 {
-    glob_t found;
-    if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
+    DIR *folder = opendir(shelf);
+    if (!folder)
         return;
-    const char *oldest = NULL;
+    char *oldest = NULL;
     time_t oldest_time = 0;
-    for (size_t i = 0; found.gl_pathc >= MAX_MEMOS && i < found.gl_pathc; i++) {
+    size_t count = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
         struct stat info;
-        if (stat(found.gl_pathv[i], &info) == 0 && (!oldest || info.st_mtime < oldest_time)) {
-            oldest = found.gl_pathv[i];
+        if (fstatat(dirfd(folder), entry->d_name, &info, 0) < 0 || !S_ISREG(info.st_mode))
+            continue;
+        if (!count++ || info.st_mtime < oldest_time) {
+            kf_replace(&oldest, entry->d_name);
             oldest_time = info.st_mtime;
         }
     }
-    if (oldest)
-        unlink(oldest);
-    globfree(&found);
+    if (oldest && count >= MAX_MEMOS)
+        unlinkat(dirfd(folder), oldest, 0);
+    free(oldest);
+    closedir(folder);
 }
 
 void kf_memo_save(const struct kf_memo *memo, const void *record)
@@ -46,7 +50,7 @@ void kf_memo_save(const struct kf_memo *memo, const void *record)
     struct kf_arena arena = {0};
     const char *path = path_of(&arena, memo), *shelf = kf_path_folder(&arena, path);
     if (kf_make_folders(shelf, 0700, NULL) == 0) {
-        make_room(kf_arena_printf(&arena, "%s/*", shelf));
+        make_room(shelf);
         kf_file_write(path, kf_pack(&arena, memo->table, record), 0600, NULL);
     }
     kf_arena_done(&arena);
