@@ -210,6 +210,7 @@ int kf_agent_run(const struct kf_agent_options *options, struct kf_error *err)
         event_base_free(host->base);
     }
     kf_close(&lock);
+    kf_map_done(&host->ceilings);
     kf_arena_done(&host->arena);
     return rc;
 }

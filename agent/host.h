@@ -7,6 +7,7 @@
 
 #include "agent/agent.h"
 #include "agent/devices/gpus.h"
+#include "common/map.h"
 
 #include <event2/event.h>
 
@@ -18,6 +19,7 @@ struct kf_host {
     struct kf_children *children;
     struct kf_gpus gpus;
     struct kf_peaks *peaks; /* loaded on first use */
+    struct kf_map ceilings; /* measured ones, as far as they have been read */
     int64_t wake_ms;        /* when the next turn is due */
     bool state_changed;     /* the coordinator must be told before anything else */
     bool offers_changed;    /* attempts may have lost theirs */

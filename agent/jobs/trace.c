@@ -120,6 +120,22 @@ static struct kf_memo ceiling_memo(struct kf_job *job, const char *unit)
                             &kf_ceiling_table};
 }
 
+/* Every job of a sweep asks, between two measurements, so the disk is read only once. */
+static bool recall_ceiling(struct kf_job *job, struct kf_ceiling *ceiling)
+{
+    struct kf_host *host = job->host;
+    struct kf_memo memo = ceiling_memo(job, ceiling->unit);
+    struct kf_ceiling *known = kf_map_get(&host->ceilings, &memo.key, sizeof memo.key), stored;
+    if (!known && kf_memo_load(&job->arena, &memo, &stored)) {
+        known = kf_table_clone(&host->arena, &kf_ceiling_table, &stored);
+        kf_map_put(&host->ceilings, kf_arena_copy(&host->arena, &memo.key, sizeof memo.key),
+                   sizeof memo.key, known);
+    }
+    if (known)
+        ceiling->value = known->value;
+    return known;
+}
+
 static void settle_ceiling(struct kf_job *job, struct kf_ceiling ceiling)
 {
     struct progress *progress = job->state;
@@ -136,12 +152,10 @@ static void find_ceilings(struct kf_job *job)
 {
     struct progress *progress = job->state;
     while (progress->missing.count) {
-        const char *unit = progress->missing.items[0];
-        struct kf_memo memo = ceiling_memo(job, unit);
-        struct kf_ceiling ceiling;
-        if (!kf_memo_load(&job->arena, &memo, &ceiling)) {
+        struct kf_ceiling ceiling = {.unit = progress->missing.items[0]};
+        if (!recall_ceiling(job, &ceiling)) {
             kf_job_allow(job, CEILING_LIMIT_S);
-            ask(job, (struct question){.ceiling = unit}, on_ceiling);
+            ask(job, (struct question){.ceiling = ceiling.unit}, on_ceiling);
             return;
         }
         settle_ceiling(job, ceiling);

@@ -135,7 +135,7 @@ def test_a_flood_is_bounded_and_starves_nobody(rig: Rig) -> None:
 
 
 def test_the_executable_may_be_replaced(rig: Rig) -> None:
-    rig.program = shutil.copy(rig.program, rig.folder / "kfleet")
+    rig.program = str(shutil.copy(rig.program, f"{rig.folder}/kfleet"))
     rig.start()
     os.unlink(rig.program)
     assert rig.report(rig.shell("true"))["status"] == "ok"

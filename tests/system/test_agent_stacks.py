@@ -116,3 +116,22 @@ def test_an_oversized_result_loses_only_its_calls(rig: Rig) -> None:
     rig.start()
     report = rig.report(rig.trace("reply['result']['calls'] = [{'name': 'x' * 999}] * 3000"))
     assert report["status"] == "ok" and report["calls_incomplete"] and "calls" not in report
+
+
+def test_a_ceiling_is_measured_once_for_an_environment(rig: Rig) -> None:
+    tensor = {"dtype": "float32", "shape": [8], "strides": [1]}
+    made = [{**tensor, "storage": 1}]
+    call = {"name": "aten::clone", "args": [{"name": "self", "tensors": [tensor]}], "outputs": made}
+    result = {"inputs": [tensor], "outputs": made, "calls": [call]}
+    copy = f"reply['result'].update({result}); reply['retire'] = True"
+    measured = []
+    for pytorch in ("2.1", None, "2.2"):
+        if pytorch:
+            (rig.folder / "version").write_text(pytorch)
+        rig.start()
+        for _ in range(2):
+            report = rig.report(rig.trace(copy))
+            assert report["ceilings"] == [{"unit": "memory", "value": 1.5}]
+            measured.append(report.get("output") == b"ceiling memory\n")
+        rig.stop()
+    assert measured == [True, False, False, False, True, False]

@@ -41,6 +41,8 @@ class Worker:
             reply = {"status": "ok", "value": 1.5, "result": {"duration_us": 1.0}}
             if question["trace"]:
                 exec(question["trace"]["expression"], {**globals(), **locals()})
+            else:
+                print("ceiling", question["ceiling"])
             sys.stdout.flush()
             channel.send(reply)
             if reply.get("retire"):
