@@ -17,7 +17,7 @@
 enum { FLUSH_MS = 2000, MANY_SLOTS = 64 };
 
 struct agent {
-    struct kf_host host;
+    struct kf_agent_host host;
     struct kf_attempts attempts;
     struct kf_stack_set stacks;
     struct kf_slots slots;
@@ -50,7 +50,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what, (void)context;
 }
 
-static void find_gpus(struct kf_host *host)
+static void find_gpus(struct kf_agent_host *host)
 {
     for (const struct kf_vendor *const *vendor = kf_vendors; *vendor; vendor++) {
         struct kf_trouble trouble = (*vendor)->discover(&host->arena, &host->gpus);
@@ -62,7 +62,7 @@ static void find_gpus(struct kf_host *host)
         gpu->visible = host->options->embedded || kf_gpu_is_visible(&host->gpus, gpu, &inherited);
 }
 
-static void discard_leftovers(struct kf_host *host)
+static void discard_leftovers(struct kf_agent_host *host)
 {
     const char *scratch = kf_arena_printf(&host->arena, "%s/scratch", host->folder);
     const char *trash = kf_arena_printf(&host->arena, "%s/trash", host->folder);
@@ -75,7 +75,7 @@ static void discard_leftovers(struct kf_host *host)
 
 static void open_parts(struct agent *agent)
 {
-    struct kf_host *host = &agent->host;
+    struct kf_agent_host *host = &agent->host;
     const struct kf_agent_options *options = host->options;
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -142,14 +142,14 @@ static void watch_spool(struct agent *agent)
 
 static int turn(struct agent *agent, struct kf_error *err)
 {
-    struct kf_host *host = &agent->host;
+    struct kf_agent_host *host = &agent->host;
     int64_t now = kf_now_ms();
     host->wake_ms = INT64_MAX;
     if (agent->attempts.unfinished || !kf_ring_empty(&agent->stacks.checks))
         agent->active_ms = now;
     if (now >= agent->tick_ms)
         tick(agent, now);
-    kf_host_wake_at(host, agent->tick_ms);
+    kf_wake_at(host, agent->tick_ms);
     kf_children_advance(host);
     kf_stacks_advance(&agent->stacks);
     if (agent->stop_asked && !agent->stop_ms) {
@@ -180,7 +180,7 @@ static int serve(struct agent *agent, struct kf_error *err)
 }
 
 /* Gives the descriptor that holds its lock. */
-static int claim_folder(struct kf_host *host, struct kf_error *err)
+static int claim_folder(struct kf_agent_host *host, struct kf_error *err)
 {
     int rc = kf_make_folders(host->folder, 0700, err);
     if (rc == 0)
@@ -195,7 +195,7 @@ static int claim_folder(struct kf_host *host, struct kf_error *err)
 int kf_agent_run(const struct kf_agent_options *options, struct kf_error *err)
 {
     struct agent agent = {.host.options = options};
-    struct kf_host *host = &agent.host;
+    struct kf_agent_host *host = &agent.host;
     host->folder = kf_path_absolute(&host->arena, NULL, options->state_folder);
     int lock = claim_folder(host, err), rc = KF_MIN(lock, 0);
     if (rc == 0 && options->python)

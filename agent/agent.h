@@ -12,10 +12,10 @@ struct kf_agent_options {
     /* It serves this user's own commands: it has only the stacks that they lend it, takes every
      * GPU, and does not wait for foreign processes. */
     bool embedded;
-    bool share;           /* do not wait for foreign processes */
-    int lifeline_fd;      /* it stops when this reaches its end; -1 for none */
-    int64_t idle_exit_ms; /* it leaves after this long without a job; 0: never */
-    int64_t ends_in_ms;   /* a batch system will end it then; 0: never */
+    bool share;                           /* do not wait for foreign processes */
+    int lifeline_fd;                      /* it stops when this reaches its end; -1 for none */
+    int64_t idle_exit_ms;                 /* it leaves after this long without a job; 0: never */
+    int64_t ends_in_ms;                   /* a batch system will end it then; 0: never */
     int64_t workspace_quota, spool_quota; /* bytes; 0: the default */
 };
 

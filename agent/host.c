@@ -2,20 +2,20 @@
 
 #include <unistd.h>
 
-void kf_reader_open(struct kf_reader *reader, struct kf_host *host, int fd,
-                    event_callback_fn on_readable, void *context)
+void kf_inlet_open(struct kf_inlet *inlet, struct kf_agent_host *host, int fd,
+                   event_callback_fn on_readable, void *context)
 {
     evutil_make_socket_nonblocking(fd);
-    reader->fd = fd;
-    reader->event = event_new(host->base, fd, EV_READ | EV_PERSIST, on_readable, context);
-    event_add(reader->event, NULL);
+    inlet->fd = fd;
+    inlet->event = event_new(host->base, fd, EV_READ | EV_PERSIST, on_readable, context);
+    event_add(inlet->event, NULL);
 }
 
-void kf_reader_close(struct kf_reader *reader)
+void kf_inlet_close(struct kf_inlet *inlet)
 {
-    if (!reader->event)
+    if (!inlet->event)
         return;
-    event_free(reader->event);
-    close(reader->fd);
-    *reader = (struct kf_reader){0};
+    event_free(inlet->event);
+    close(inlet->fd);
+    *inlet = (struct kf_inlet){0};
 }

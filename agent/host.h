@@ -11,7 +11,7 @@
 
 #include <event2/event.h>
 
-struct kf_host {
+struct kf_agent_host {
     struct kf_arena arena;
     const struct kf_agent_options *options;
     const char *folder; /* the state folder, absolute */
@@ -25,17 +25,17 @@ struct kf_host {
     bool offers_changed;    /* attempts may have lost theirs */
 };
 
-static inline void kf_host_wake_at(struct kf_host *host, int64_t when_ms)
+static inline void kf_wake_at(struct kf_agent_host *host, int64_t when_ms)
 {
     host->wake_ms = KF_MIN(host->wake_ms, when_ms);
 }
 
 /* A descriptor that the loop reads. All zero is closed. */
-struct kf_reader {
+struct kf_inlet {
     struct event *event;
     int fd;
 };
 /* Takes fd over and makes it non-blocking. */
-void kf_reader_open(struct kf_reader *reader, struct kf_host *host, int fd,
-                    event_callback_fn on_readable, void *context);
-void kf_reader_close(struct kf_reader *reader);
+void kf_inlet_open(struct kf_inlet *inlet, struct kf_agent_host *host, int fd,
+                   event_callback_fn on_readable, void *context);
+void kf_inlet_close(struct kf_inlet *inlet);

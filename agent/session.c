@@ -25,7 +25,7 @@ enum {
 #define REPORT_ROOM (KF_MAX_MESSAGE - 384 * KF_KIB)
 
 struct kf_session {
-    struct kf_host *host;
+    struct kf_agent_host *host;
     struct kf_slots *slots;
     struct kf_arena arena; /* of one message */
     struct kf_link *link;  /* NULL until retry_ms */
@@ -296,9 +296,9 @@ int kf_session_advance(struct kf_session *session, struct kf_error *err)
         retry_later(session, err);
     }
     if (session->link || !session->winding_down)
-        kf_host_wake_at(session->host, session->link ? silence_ms : session->retry_ms);
+        kf_wake_at(session->host, session->link ? silence_ms : session->retry_ms);
     if (session->welcomed)
-        kf_host_wake_at(session->host, session->beat_ms);
+        kf_wake_at(session->host, session->beat_ms);
     return 0;
 }
 

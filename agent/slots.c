@@ -15,7 +15,7 @@ enum {
 void kf_slots_open(struct kf_slots *slots, struct kf_stack_set *stacks,
                    struct kf_attempts *attempts)
 {
-    struct kf_host *host = stacks->host;
+    struct kf_agent_host *host = stacks->host;
     struct kf_arena *arena = &host->arena;
     *slots = (struct kf_slots){.host = host, .stacks = stacks, .attempts = attempts};
     int64_t cpus = host->options->cpu_slots;
@@ -165,7 +165,7 @@ static bool take_lock(struct kf_slots *slots, struct kf_slot *slot)
     int rc = kf_device_lock_try(&slot->lock, &err);
     if (rc == -EWOULDBLOCK) {
         slot->waiting_ms = slot->waiting_ms ? slot->waiting_ms : now;
-        kf_host_wake_at(slots->host, now + KF_MIN(1 + (now - slot->waiting_ms) / 8, 50));
+        kf_wake_at(slots->host, now + KF_MIN(1 + (now - slot->waiting_ms) / 8, 50));
         return false;
     }
     if (slot->waiting_ms)
@@ -303,7 +303,7 @@ static void advance(struct kf_slots *slots, struct kf_slot *slot)
 
 void kf_slots_advance(struct kf_slots *slots)
 {
-    struct kf_host *host = slots->host;
+    struct kf_agent_host *host = slots->host;
     KF_EACH (slot, *slots)
         advance(slots, slot);
     KF_EACH (slot, *slots) {
@@ -315,7 +315,7 @@ void kf_slots_advance(struct kf_slots *slots)
             sweep(slots, slot, false);
     }
     if (host->offers_changed)
-        kf_host_wake_at(host, 0);
+        kf_wake_at(host, 0);
     host->offers_changed = false;
 }
 

@@ -33,7 +33,7 @@ struct kf_slot {
 
 struct kf_slots {
     KF_LIST(struct kf_slot);
-    struct kf_host *host;
+    struct kf_agent_host *host;
     struct kf_stack_set *stacks;
     struct kf_attempts *attempts;
 };

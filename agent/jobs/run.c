@@ -21,12 +21,14 @@ static struct kf_bytes joined(struct kf_arena *arena, struct kf_bytes first, str
 static void on_ended(struct kf_job *job, const struct kf_outcome *outcome)
 {
     const struct kf_run_request *request = job->request;
-    const struct kf_ending *ending = &outcome->ending;
-    const struct kf_output *out = outcome->out, *err = outcome->err;
+    const struct kf_process_end *ending = &outcome->ending;
+    const struct kf_transcript *out = outcome->out, *err = outcome->err;
     struct kf_arena *arena = &job->arena;
     struct kf_run_result result = {.wall_ms = ending->wall_ms};
-    result.stdout = kf_output_text(out, arena, kf_output_share(out, err), &result.dropped_bytes);
-    result.stderr = kf_output_text(err, arena, kf_output_share(err, out), &result.dropped_bytes);
+    result.stdout =
+        kf_transcript_text(out, arena, kf_transcript_share(out, err), &result.dropped_bytes);
+    result.stderr =
+        kf_transcript_text(err, arena, kf_transcript_share(err, out), &result.dropped_bytes);
 
     struct kf_report report = {.status = KF_STATUS_ERROR,
                                .output = joined(arena, result.stdout, result.stderr)};
@@ -44,8 +46,8 @@ static void on_ended(struct kf_job *job, const struct kf_outcome *outcome)
         else
             result.exit_code = KF_SOME_INT(WEXITSTATUS(ending->status));
         if (ending->status)
-            report.error =
-                kf_arena_printf(arena, "%.300s %s", program, kf_ending_describe(arena, ending));
+            report.error = kf_arena_printf(arena, "%.300s %s", program,
+                                           kf_process_end_describe(arena, ending));
         else
             report.status = KF_STATUS_OK;
     }
@@ -55,7 +57,7 @@ static void on_ended(struct kf_job *job, const struct kf_outcome *outcome)
 static void start(struct kf_job *job)
 {
     const struct kf_run_request *request = job->request;
-    kf_job_run(job, &(struct kf_command){.words = request->command}, on_ended);
+    kf_job_run(job, &(struct kf_job_command){.words = request->command}, on_ended);
 }
 
 const struct kf_runner kf_runner_run = {&kf_kind_run, probe, start};

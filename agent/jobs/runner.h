@@ -13,7 +13,7 @@
 
 struct kf_job {
     struct kf_arena arena;
-    struct kf_host *host;
+    struct kf_agent_host *host;
     struct kf_live_stack *stack;
     const struct kf_gpu *gpu; /* NULL: the CPU */
     const struct kf_runner *runner;
@@ -27,8 +27,8 @@ struct kf_job {
     bool foreign;          /* a stranger's process is on the GPU */
 
     double timeout_s;
-    struct kf_output log;    /* for `logs`; what a worker prints lands here by itself */
-    struct kf_strings watch; /* a probe adds the paths whose change would alter what it says */
+    struct kf_transcript log; /* for `logs`; what a worker prints lands here by itself */
+    struct kf_strings watch;  /* a probe adds the paths whose change would alter what it says */
 };
 
 struct kf_runner {
@@ -48,20 +48,20 @@ struct kf_outcome {
     const char *failure;
     enum kf_status status; /* of that failure */
 
-    struct kf_ending ending;           /* of a command */
-    const struct kf_output *out, *err; /* of a command; they last until the next step */
-    struct kf_bytes answer;            /* of a worker */
+    struct kf_process_end ending;          /* of a command */
+    const struct kf_transcript *out, *err; /* of a command; they last until the next step */
+    struct kf_bytes answer;                /* of a worker */
 };
 typedef void kf_job_next(struct kf_job *job, const struct kf_outcome *outcome);
 
-struct kf_command {
+struct kf_job_command {
     struct kf_strings words;
     struct kf_strings variables; /* beyond the stack's and the GPU's */
     const char *folder;          /* NULL: the workspace, or else the scratch folder */
 };
 
 /* The steps share the job's time-out. Starting a worker does not count against it. */
-void kf_job_run(struct kf_job *job, const struct kf_command *command, kf_job_next *next);
+void kf_job_run(struct kf_job *job, const struct kf_job_command *command, kf_job_next *next);
 /* Sends the slot's Python worker one line of JSON, which must last as long as the job. If that
  * worker is not in the job's environment, the job is given back instead. */
 void kf_job_ask(struct kf_job *job, struct kf_bytes line, kf_job_next *next);

@@ -19,8 +19,8 @@ void kf_station_stop_commands(struct kf_station *station)
     kf_capture_drain(&station->out);
     kf_capture_drain(&station->err);
     kf_supervisor_dismiss(station->host, &station->supervisor, station);
-    kf_reader_close(&station->out.reader);
-    kf_reader_close(&station->err.reader);
+    kf_inlet_close(&station->out.inlet);
+    kf_inlet_close(&station->err.inlet);
 }
 
 int kf_station_supervise(struct kf_station *station, struct kf_error *err)

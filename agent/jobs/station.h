@@ -6,7 +6,7 @@
 
 /* Starts with the first three set and the rest zero. It must not move. */
 struct kf_station {
-    struct kf_host *host;
+    struct kf_agent_host *host;
     const struct kf_gpu *gpu; /* NULL: the CPU */
     const char *scratch;      /* absolute */
 

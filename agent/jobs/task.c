@@ -42,7 +42,7 @@ void kf_job_finish(struct kf_job *job, const struct kf_report *report, const voi
         task->report = (struct kf_report){.status = KF_STATUS_ERROR,
                                           .error = "the result is past the limit of 2.5 MiB"};
     if (!report->output.size)
-        task->report.output = kf_output_text(&job->log, &job->arena, KF_MAX_OUTPUT, NULL);
+        task->report.output = kf_transcript_text(&job->log, &job->arena, KF_MAX_OUTPUT, NULL);
 }
 
 void kf_job_found(struct kf_job *job, const struct kf_env *env)
@@ -103,7 +103,7 @@ static bool crash_step(struct kf_task *task, const char *why)
                                               .status = KF_STATUS_CRASHED});
 }
 
-void kf_job_run(struct kf_job *job, const struct kf_command *command, kf_job_next *next)
+void kf_job_run(struct kf_job *job, const struct kf_job_command *command, kf_job_next *next)
 {
     struct kf_task *task = task_of(job);
     task->order = (struct kf_order){.command = command->words,
@@ -123,8 +123,8 @@ void kf_job_run(struct kf_job *job, const struct kf_command *command, kf_job_nex
 static int send_command(struct kf_task *task, struct kf_error *err)
 {
     struct kf_station *station = task->station;
-    kf_output_done(&task->out);
-    kf_output_done(&task->err);
+    kf_transcript_done(&task->out);
+    kf_transcript_done(&task->err);
     if (!task->order.folder && !(task->order.folder = kf_job_scratch(&task->job, err)))
         return -EIO;
     int rc = kf_station_supervise(station, err);
@@ -212,8 +212,8 @@ static const char *cause_of_death(struct kf_job *job, const struct kf_worker *wo
     if (!worker->supervisor->ended)
         return "the worker's supervisor was killed";
     return kf_arena_printf(&job->arena, "the Python worker %s%s",
-                           kf_ending_describe(&job->arena, &worker->supervisor->ending),
-                           kf_output_last_words(&job->log, &job->arena));
+                           kf_process_end_describe(&job->arena, &worker->supervisor->ending),
+                           kf_transcript_last_words(&job->log, &job->arena));
 }
 
 static bool start_worker(struct kf_task *task)
@@ -325,7 +325,7 @@ void kf_task_advance(struct kf_task *task)
     while (task->state == KF_TASK_RUNNING) {
         if (advance_step(task) || (kf_now_ms() >= task->deadline_ms && expire(task)))
             continue;
-        kf_host_wake_at(task->job.host, task->deadline_ms);
+        kf_wake_at(task->job.host, task->deadline_ms);
         return;
     }
 }
@@ -352,9 +352,9 @@ void kf_task_free(struct kf_task *task)
     if (!task)
         return;
     kf_task_vacate(task);
-    kf_output_done(&task->out);
-    kf_output_done(&task->err);
-    kf_output_done(&task->job.log);
+    kf_transcript_done(&task->out);
+    kf_transcript_done(&task->err);
+    kf_transcript_done(&task->job.log);
     kf_arena_done(&task->job.arena);
     free(task);
 }

@@ -31,7 +31,7 @@ struct kf_task {
     bool used_scratch;
     struct kf_order order;
     struct kf_bytes question;
-    struct kf_output out, err;
+    struct kf_transcript out, err;
 };
 
 /* The owner fills in the rest of task->job, then calls the runner's probe or start with it. */

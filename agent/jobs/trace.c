@@ -123,7 +123,7 @@ static struct kf_memo ceiling_memo(struct kf_job *job, const char *unit)
 /* Every job of a sweep asks, between two measurements, so the disk is read only once. */
 static bool recall_ceiling(struct kf_job *job, struct kf_ceiling *ceiling)
 {
-    struct kf_host *host = job->host;
+    struct kf_agent_host *host = job->host;
     struct kf_memo memo = ceiling_memo(job, ceiling->unit);
     struct kf_ceiling *known = kf_map_get(&host->ceilings, &memo.key, sizeof memo.key), stored;
     if (!known && kf_memo_load(&job->arena, &memo, &stored)) {
@@ -204,7 +204,7 @@ static void on_traced(struct kf_job *job, const struct kf_outcome *outcome)
 
 static void start(struct kf_job *job)
 {
-    struct kf_host *host = job->host;
+    struct kf_agent_host *host = job->host;
     struct kf_error err;
     if (!host->peaks &&
         kf_peaks_load(&host->arena, &(struct kf_strings){0}, &host->peaks, &err) < 0)

@@ -55,7 +55,7 @@ static void reap(evutil_socket_t signal_number, short what, void *children)
         forget(find(children, pid));
 }
 
-void kf_children_open(struct kf_host *host)
+void kf_children_open(struct kf_agent_host *host)
 {
     struct kf_children *children = host->children = kf_alloc(sizeof *children);
     prctl(PR_SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L);
@@ -95,11 +95,11 @@ static size_t kill_strays(struct kf_children *children, bool all)
 static void release(struct kf_supervisor *supervisor)
 {
     kf_ring_remove(&supervisor->ring);
-    kf_reader_close(&supervisor->reader);
+    kf_inlet_close(&supervisor->inlet);
     free(supervisor);
 }
 
-void kf_children_advance(struct kf_host *host)
+void kf_children_advance(struct kf_agent_host *host)
 {
     struct kf_children *children = host->children;
     bool orphans = false;
@@ -122,10 +122,10 @@ void kf_children_advance(struct kf_host *host)
                 release(supervisor);
     if (due || !children->sweep_ms)
         children->sweep_ms = now + SWEEP_MS;
-    kf_host_wake_at(host, children->sweep_ms);
+    kf_wake_at(host, children->sweep_ms);
 }
 
-void kf_children_close(struct kf_host *host)
+void kf_children_close(struct kf_agent_host *host)
 {
     struct kf_children *children = host->children;
     KF_RING_EACH (supervisor, &children->dismissed, struct kf_supervisor, ring)
@@ -139,7 +139,7 @@ void kf_children_close(struct kf_host *host)
     host->children = NULL;
 }
 
-int kf_children_spawn(struct kf_host *host, struct kf_spawn *spawn, pid_t *ret,
+int kf_children_spawn(struct kf_agent_host *host, struct kf_spawn *spawn, pid_t *ret,
                       struct kf_error *err)
 {
     spawn->new_session = true;
@@ -150,15 +150,15 @@ int kf_children_spawn(struct kf_host *host, struct kf_spawn *spawn, pid_t *ret,
     return rc;
 }
 
-void kf_children_kill(struct kf_host *host, pid_t pid)
+void kf_children_kill(struct kf_agent_host *host, pid_t pid)
 {
     if (find(host->children, pid))
         kill(-pid, SIGKILL);
 }
 
 /* /proc/self/exe is this very program, even after the file has been replaced. */
-static int spawn_self(struct kf_host *host, const char *mode, const char *argument, const int *fds,
-                      size_t fd_count, struct kf_error *err)
+static int spawn_self(struct kf_agent_host *host, const char *mode, const char *argument,
+                      const int *fds, size_t fd_count, struct kf_error *err)
 {
     char *argv[] = {"kfleet", "supervise", (char *)mode, (char *)argument, NULL};
     struct kf_spawn spawn = {
@@ -167,7 +167,7 @@ static int spawn_self(struct kf_host *host, const char *mode, const char *argume
     return kf_children_spawn(host, &spawn, &pid, err);
 }
 
-void kf_children_discard(struct kf_host *host, const char *path)
+void kf_children_discard(struct kf_agent_host *host, const char *path)
 {
     struct kf_arena arena = {0};
     const char *trash = kf_arena_printf(&arena, "%s/trash", host->folder);
@@ -188,11 +188,11 @@ static void on_packet(evutil_socket_t fd, short what, void *context)
         supervisor->ended = true;
         supervisor->busy = false;
     } else if (got >= 0 || (errno != EAGAIN && errno != EINTR)) {
-        kf_reader_close(&supervisor->reader);
+        kf_inlet_close(&supervisor->inlet);
     }
 }
 
-int kf_supervisor_open(struct kf_host *host, struct kf_supervisor **ret, int *ret_fd,
+int kf_supervisor_open(struct kf_agent_host *host, struct kf_supervisor **ret, int *ret_fd,
                        struct kf_error *err)
 {
     int ends[2];
@@ -200,13 +200,13 @@ int kf_supervisor_open(struct kf_host *host, struct kf_supervisor **ret, int *re
         return kf_fail_errno(err, "cannot make a socket");
     setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){KF_MAX_ORDER / 2}, sizeof(int));
     *ret = kf_alloc(sizeof **ret);
-    kf_reader_open(&(*ret)->reader, host, ends[0], on_packet, *ret);
+    kf_inlet_open(&(*ret)->inlet, host, ends[0], on_packet, *ret);
     *ret_fd = ends[1];
     return 0;
 }
 
-int kf_supervisor_start(struct kf_host *host, int out_fd, int err_fd, struct kf_supervisor **ret,
-                        struct kf_error *err)
+int kf_supervisor_start(struct kf_agent_host *host, int out_fd, int err_fd,
+                        struct kf_supervisor **ret, struct kf_error *err)
 {
     int fds[] = {-1, out_fd, err_fd, -1};
     int rc = kf_supervisor_open(host, ret, &fds[KF_SUPERVISOR_FD], err);
@@ -224,7 +224,7 @@ int kf_supervisor_order(struct kf_supervisor *supervisor, const struct kf_order 
     struct kf_buf packet = {0};
     kf_pack_into(&packet, &kf_order_table, order);
     int rc = 0;
-    if (send(supervisor->reader.fd, packet.data, packet.size, MSG_NOSIGNAL) < 0)
+    if (send(supervisor->inlet.fd, packet.data, packet.size, MSG_NOSIGNAL) < 0)
         rc = kf_fail_errno(err, "cannot pass the command to its supervisor");
     kf_buf_done(&packet);
     supervisor->busy = rc == 0;
@@ -232,7 +232,7 @@ int kf_supervisor_order(struct kf_supervisor *supervisor, const struct kf_order 
     return rc;
 }
 
-void kf_supervisor_dismiss(struct kf_host *host, struct kf_supervisor **supervisor,
+void kf_supervisor_dismiss(struct kf_agent_host *host, struct kf_supervisor **supervisor,
                            const void *owner)
 {
     struct kf_supervisor *leaving = *supervisor;
@@ -240,13 +240,13 @@ void kf_supervisor_dismiss(struct kf_host *host, struct kf_supervisor **supervis
         return;
     *supervisor = NULL;
     if (!kf_supervisor_gone(leaving))
-        shutdown(leaving->reader.fd, SHUT_WR);
+        shutdown(leaving->inlet.fd, SHUT_WR);
     leaving->owner = owner;
     kf_ring_push_back(&host->children->dismissed, &leaving->ring);
-    kf_host_wake_at(host, 0);
+    kf_wake_at(host, 0);
 }
 
-bool kf_children_remain(const struct kf_host *host, const void *owner)
+bool kf_children_remain(const struct kf_agent_host *host, const void *owner)
 {
     KF_RING_EACH (supervisor, &host->children->dismissed, struct kf_supervisor, ring)
         if (supervisor->owner == owner && supervisor->busy)
@@ -254,7 +254,7 @@ bool kf_children_remain(const struct kf_host *host, const void *owner)
     return false;
 }
 
-const char *kf_ending_describe(struct kf_arena *arena, const struct kf_ending *ending)
+const char *kf_process_end_describe(struct kf_arena *arena, const struct kf_process_end *ending)
 {
     if (!WIFSIGNALED(ending->status))
         return kf_arena_printf(arena, "exited with status %d", WEXITSTATUS(ending->status));

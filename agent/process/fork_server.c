@@ -36,9 +36,9 @@ void kf_fork_server_stop(struct kf_fork_server *server)
 {
     if (server->generation)
         kf_children_kill(server->host, server->pid);
-    kf_reader_close(&server->reader);
-    kf_reader_close(&server->capture.reader);
-    kf_output_done(&server->output);
+    kf_inlet_close(&server->inlet);
+    kf_inlet_close(&server->capture.inlet);
+    kf_transcript_done(&server->output);
     kf_replace(&server->failure, NULL);
     server->generation = 0;
     server->ready = false;
@@ -57,10 +57,10 @@ void kf_fork_server_poll(struct kf_fork_server *server)
     struct kf_arena arena = {0};
     char packet[4096];
     struct greeting greeting = {0};
-    ssize_t size = recv(server->reader.fd, packet, sizeof packet, 0);
+    ssize_t size = recv(server->inlet.fd, packet, sizeof packet, 0);
     /* Dying with our request unread resets the socket, but what it said can still be read. */
     if (size < 0 && errno == ECONNRESET)
-        size = recv(server->reader.fd, packet, sizeof packet, 0);
+        size = recv(server->inlet.fd, packet, sizeof packet, 0);
     if (size > 0)
         kf_json_parse(&arena, &greeting_table, (struct kf_bytes){packet, (size_t)size}, &greeting,
                       NULL);
@@ -76,7 +76,7 @@ void kf_fork_server_poll(struct kf_fork_server *server)
                 kf_arena_printf(&arena,
                                 "%s ended before it had imported PyTorch%s; check that "
                                 "`import torch` works in it",
-                                server->python, kf_output_last_words(&server->output, &arena)));
+                                server->python, kf_transcript_last_words(&server->output, &arena)));
     } else if (!server->ready && kf_now_ms() - server->started_ms > KF_START_LIMIT_MS) {
         give_up(server, kf_arena_printf(&arena, "%s did not import PyTorch within %d s",
                                         server->python, KF_START_LIMIT_MS / 1000));
@@ -103,14 +103,14 @@ static int unpack_worker(struct kf_arena *arena, const char *path, struct kf_err
 static int start(struct kf_fork_server *server, struct kf_arena *arena, struct kf_error *err)
 {
     static int64_t generations;
-    struct kf_host *host = server->host;
+    struct kf_agent_host *host = server->host;
     char *zip = kf_arena_printf(arena, "%s/worker.zip", host->folder);
     int ends[2], rc = unpack_worker(arena, zip, err);
     if (rc < 0)
         return rc;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return kf_fail_errno(err, "cannot make a socket");
-    kf_reader_open(&server->reader, host, ends[0], on_readable, server);
+    kf_inlet_open(&server->inlet, host, ends[0], on_readable, server);
     server->capture.sink = &server->output;
     server->started_ms = kf_now_ms();
     server->started_wall_ms = kf_wall_ms();
@@ -166,7 +166,7 @@ int kf_fork_server_fork(struct kf_fork_server *server, const struct kf_gpu *gpu,
     kf_fork_server_poll(server);
     int rc = server->generation ? 0 : start(server, &arena, err);
     if (rc == 0)
-        rc = send_with_fds(server->reader.fd, &packet, fds, err);
+        rc = send_with_fds(server->inlet.fd, &packet, fds, err);
     kf_buf_done(&packet);
     kf_arena_done(&arena);
     return rc;

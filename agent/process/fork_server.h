@@ -1,7 +1,7 @@
 /* A Python that has imported PyTorch and forks workers: worker/kfleet_worker/parent.py. */
 #pragma once
 
-#include "agent/process/output.h"
+#include "agent/process/transcript.h"
 
 #include <sys/types.h>
 
@@ -10,7 +10,7 @@
 
 /* Starts with the first three set and the rest zero. */
 struct kf_fork_server {
-    struct kf_host *host;
+    struct kf_agent_host *host;
     const char *python;
     const struct kf_strings *variables;
 
@@ -19,9 +19,9 @@ struct kf_fork_server {
     bool ready;
     char *failure; /* why the last one never became ready */
     pid_t pid;
-    struct kf_reader reader;
+    struct kf_inlet inlet;
     struct kf_capture capture;
-    struct kf_output output;
+    struct kf_transcript output;
 };
 
 /* Starts the server if need be, and asks it for a worker on this GPU (NULL: the CPU). `fds` are

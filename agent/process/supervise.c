@@ -29,7 +29,7 @@ KF_TABLE(kf_order);
 struct charge {
     pid_t pid; /* 0 once it has been reaped */
     struct timespec started;
-    struct kf_ending ending;
+    struct kf_process_end ending;
 };
 
 /* Gives whether any child is left. */

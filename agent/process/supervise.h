@@ -4,8 +4,8 @@
  *   supervise worker PID   watches a child that it already has, then exits
  *   supervise remove PATH  removes a tree, which may take long; it has no socket
  *
- * It sends a kf_ending once the process and all that it started are gone. When the agent shuts its
- * side, or dies, it kills them all first. */
+ * It sends a kf_process_end once the process and all that it started are gone. When the agent shuts
+ * its side, or dies, it kills them all first. */
 #pragma once
 
 #include "proto/pack.h"
@@ -20,7 +20,7 @@ struct kf_order {
 extern const struct kf_table kf_order_table;
 
 /* Sent as it is: both sides are one executable. */
-struct kf_ending {
+struct kf_process_end {
     int start_error; /* an errno, if it could not be started */
     int status;      /* as from wait */
     double wall_ms;

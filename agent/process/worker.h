@@ -14,7 +14,7 @@ struct kf_worker_hello {
 
 struct kf_worker {
     struct kf_arena arena;
-    struct kf_host *host;
+    struct kf_agent_host *host;
     int64_t generation; /* its fork server's */
     int64_t used_ms;
     const struct kf_worker_hello *hello; /* NULL until it comes */
@@ -22,7 +22,7 @@ struct kf_worker {
     bool used;                           /* so it may hold a context on its GPU */
     struct kf_supervisor *supervisor;
     struct kf_capture capture;
-    struct kf_reader channel;
+    struct kf_inlet channel;
     struct kf_buf inbox, outbox;
     size_t line_size; /* of the first line in the inbox, once that is whole */
 };

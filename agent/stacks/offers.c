@@ -27,10 +27,10 @@ static struct kf_memo memo_of(const struct kf_live_offer *offer)
     return (struct kf_memo){offer->stack->host->folder, "probes", offer->key, &finding_table};
 }
 
-static void announce(struct kf_host *host)
+static void announce(struct kf_agent_host *host)
 {
     host->state_changed = host->offers_changed = true;
-    kf_host_wake_at(host, 0);
+    kf_wake_at(host, 0);
 }
 
 /* `finding` and `problem` may point into the offer's own arena. */

@@ -21,7 +21,7 @@ static void put_python_on_path(struct kf_live_stack *stack)
     kf_variables_set(arena, &stack->variables, kf_arena_printf(arena, "PATH=%s", path));
 }
 
-struct kf_live_stack *kf_live_stack_new(struct kf_host *host, const struct kf_stack *given)
+struct kf_live_stack *kf_live_stack_new(struct kf_agent_host *host, const struct kf_stack *given)
 {
     struct kf_live_stack *stack = kf_alloc(sizeof *stack);
     struct kf_arena *arena = &stack->arena;

@@ -8,7 +8,7 @@
 struct kf_live_stack {
     struct kf_ring ring;
     struct kf_arena arena;
-    struct kf_host *host;
+    struct kf_agent_host *host;
     struct kf_stack given;
     struct kf_hash content;      /* of `given` */
     const char *python;          /* NULL if there is none */
@@ -22,6 +22,6 @@ struct kf_live_stack {
 };
 
 /* Looks for a Python if the stack names none and is not a caller's. */
-struct kf_live_stack *kf_live_stack_new(struct kf_host *host, const struct kf_stack *given);
+struct kf_live_stack *kf_live_stack_new(struct kf_agent_host *host, const struct kf_stack *given);
 /* Its offers must have been withdrawn. */
 void kf_live_stack_free(struct kf_live_stack *stack);

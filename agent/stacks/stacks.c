@@ -105,7 +105,7 @@ static bool is_among(const struct kf_live_offer *offer, unsigned runners)
     return false;
 }
 
-void kf_stacks_open(struct kf_stack_set *set, struct kf_host *host)
+void kf_stacks_open(struct kf_stack_set *set, struct kf_agent_host *host)
 {
     *set = (struct kf_stack_set){.host = host};
     struct kf_arena arena = {0};

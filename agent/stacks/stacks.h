@@ -4,7 +4,7 @@
 #include "agent/stacks/offers.h"
 
 struct kf_stack_set {
-    struct kf_host *host;
+    struct kf_agent_host *host;
     struct kf_ring stacks;  /* the inventory's in order, then the lent ones */
     struct kf_ring retired; /* replaced or dropped, but still pointed to */
     struct kf_ring checks;  /* not yet answered */
@@ -12,7 +12,7 @@ struct kf_stack_set {
 };
 
 /* An embedded agent takes back the stacks that it was lent before. */
-void kf_stacks_open(struct kf_stack_set *set, struct kf_host *host);
+void kf_stacks_open(struct kf_stack_set *set, struct kf_agent_host *host);
 void kf_stacks_close(struct kf_stack_set *set);
 
 /* Takes the GPUs and stacks of a welcome in place of the last one's. */

@@ -1,5 +1,9 @@
+import contextlib
+import itertools
+
 import pytest
 from rig import PYTHONS, Fleet, Kfleet
+from scripted import Scripted, build_nvml
 
 
 @pytest.fixture(scope="session", params=sorted(PYTHONS), ids=["torch1", "torch2"])
@@ -25,3 +29,24 @@ def fleet(tmp_path):
     made = Fleet(tmp_path)
     yield made
     made.close()
+
+
+@pytest.fixture(scope="session")
+def nvml(tmp_path_factory):
+    """A folder with a stand-in for NVML, for LD_LIBRARY_PATH."""
+    return build_nvml(tmp_path_factory.mktemp("nvml"))
+
+
+@pytest.fixture
+def new_agent(nvml, tmp_path):
+    """Makes agents of one machine, not yet started, whose coordinator is the test."""
+    folders = (tmp_path / f"agent{number}" for number in itertools.count())
+    with contextlib.ExitStack() as made:
+        yield lambda: made.enter_context(
+            contextlib.closing(Scripted(nvml, next(folders), tmp_path))
+        )
+
+
+@pytest.fixture
+def agent(new_agent):
+    return new_agent()

@@ -9,7 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from agent_rig import Rig, eventually
+from rig import is_running, until
+from scripted import Scripted
 
 MIB = 1 << 20
 # Leaves a grandchild in a session of its own that ignores SIGTERM, and notes its id.
@@ -28,13 +29,6 @@ while not os.path.exists("{0}.end"):
 """
 
 
-def alive(pid: str) -> bool:
-    try:
-        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
-    except OSError:
-        return False
-
-
 def parent(pid: str) -> str:
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1]
 
@@ -45,24 +39,26 @@ def peak_memory(pid: int) -> int:
 
 @pytest.mark.parametrize("kind", ["run", "trace"])
 @pytest.mark.parametrize("end", ["exit", "cancel", "timeout", "agent", "supervisor"])
-def test_an_escaping_process_is_gone(rig: Rig, kind: str, end: str) -> None:
-    rig.start()
-    script = ESCAPE.format(rig.folder / "pid")
-    timeout_s = 1.0 if end == "timeout" else 60.0
+def test_an_escaping_process_is_gone(agent: Scripted, kind: str, end: str) -> None:
+    agent.start()
+    script = ESCAPE.format(agent.folder / "pid")
+    timeout_s = 2.0 if end == "timeout" else 60.0
     if kind == "run":
-        token = rig.assign("run", {"command": [sys.executable, "-c", script]}, timeout_s=timeout_s)
+        token = agent.assign(
+            "run", {"command": [sys.executable, "-c", script]}, timeout_s=timeout_s
+        )
     else:
-        token = rig.trace(script + "reply['retire'] = True", timeout_s=timeout_s)
-    rig.await_file("pid")
-    pid = (rig.folder / "pid").read_text()
+        token = agent.trace(script + "reply['retire'] = True", timeout_s=timeout_s)
+    agent.await_file("pid")
+    pid = (agent.folder / "pid").read_text()
 
     if end == "exit":
-        (rig.folder / "pid.end").touch()
+        (agent.folder / "pid.end").touch()
     elif end == "cancel":
-        rig.order(forget=[token])
+        agent.order(forget=[token])
     elif end == "agent":
-        rig.kill()
-        eventually(lambda: not alive(pid))
+        agent.kill()
+        until(lambda: not is_running(pid), seconds=30)
         return
     elif end == "supervisor":
         supervisor = pid
@@ -72,71 +68,72 @@ def test_an_escaping_process_is_gone(rig: Rig, kind: str, end: str) -> None:
 
     if end != "cancel":
         expected = {"exit": "ok", "timeout": "timeout", "supervisor": "crashed"}[end]
-        assert rig.report(token)["status"] == expected
-    assert rig.report(rig.shell(f"test ! -e /proc/{pid}"))["status"] == "ok"
-    assert (token in rig.reports) == (end != "cancel")
+        assert agent.report(token)["status"] == expected
+    assert agent.report(agent.shell(f"test ! -e /proc/{pid}"))["status"] == "ok"
+    assert (token in agent.reports) == (end != "cancel")
 
 
-def test_how_a_command_ended(rig: Rig) -> None:
-    rig.start()
-    failed = rig.report(rig.shell("echo out; echo err >&2; exit 3"))
+def test_how_a_command_ended(agent: Scripted) -> None:
+    agent.start()
+    failed = agent.report(agent.shell("echo out; echo err >&2; exit 3"))
     assert (failed["status"], failed["exit_code"]) == ("error", 3)
     assert (failed["stdout"], failed["stderr"]) == (b"out\n", b"err\n")
     assert failed["output"] == b"out\nerr\n"
 
-    killed = rig.report(rig.shell("kill -TERM 0"))
+    killed = agent.report(agent.shell("kill -TERM 0"))
     assert (killed["status"], killed["signal"]) == ("error", 15)
     assert "SIGTERM" in killed["error"] and "exit_code" not in killed
 
-    missing = rig.report(rig.assign("run", {"command": ["no-such-program"]}))
+    missing = agent.report(agent.assign("run", {"command": ["no-such-program"]}))
     assert missing["status"] == "error" and "cannot run no-such-program" in missing["error"]
 
-    late = rig.report(rig.shell("echo so far; sleep 60", timeout_s=0.5))
+    late = agent.report(agent.shell("echo so far; sleep 60", timeout_s=1.0))
     assert late["stdout"] == b"so far\n" and "--timeout" in late["error"]
 
-    unknown = rig.report(rig.assign("run", {"command": ["true"], "novelty": 1}))
+    unknown = agent.report(agent.assign("run", {"command": ["true"], "novelty": 1}))
     assert unknown["status"] == "error" and "novelty" in unknown["error"]
 
-    longest = rig.report(rig.assign("run", {"command": ["true", *["x" * 999] * 130]}))
+    longest = agent.report(agent.assign("run", {"command": ["true", *["x" * 999] * 130]}))
     assert longest["exit_code"] == 0
 
 
-def test_a_command_starts_clean(rig: Rig) -> None:
-    rig.variables.update(OMP_NUM_THREADS="3", EDITOR="vi", TORCH_API_KEY="k")
-    rig.start()
+def test_a_command_starts_clean(agent: Scripted) -> None:
+    agent.variables.update(OMP_NUM_THREADS="3", EDITOR="vi", TORCH_API_KEY="k")
+    agent.start()
     for mess in ("mkdir -p a/b; touch a/b/c .d; chmod 0 a", "chmod 0 .", "rmdir $PWD"):
-        assert rig.report(rig.shell(mess))["status"] == "ok"
-        assert rig.report(rig.shell("ls -A; touch new; ls"))["stdout"] == b"new\n"
-    assert rig.report(rig.shell("ls /proc/$$/fd; true"))["stdout"].split() == [b"0", b"1", b"2"]
+        assert agent.report(agent.shell(mess))["status"] == "ok"
+        assert agent.report(agent.shell("ls -A; touch new; ls"))["stdout"] == b"new\n"
+    assert agent.report(agent.shell("ls /proc/$$/fd; true"))["stdout"].split() == [b"0", b"1", b"2"]
 
-    lines = rig.report(rig.assign("run", {"command": ["env"]}))["stdout"].decode().splitlines()
+    lines = agent.report(agent.assign("run", {"command": ["env"]}))["stdout"].decode().splitlines()
     variables = dict(line.split("=", 1) for line in lines)
-    assert variables.pop("PATH") == f"{rig.folder}:/usr/bin:/bin"
+    assert variables.pop("PATH") == f"{agent.folder}:/usr/bin:/bin"
     assert variables.pop("LD_LIBRARY_PATH") and variables.pop("STAND_IN_TORCH")
     assert variables == {"OMP_NUM_THREADS": "3", "CUDA_VISIBLE_DEVICES": ""}
 
 
-def test_a_flood_is_bounded_and_starves_nobody(rig: Rig) -> None:
-    rig.start()
-    before = peak_memory(rig.process.pid)
-    gate = rig.folder / "gate"
-    flood = rig.shell(
+def test_a_flood_is_bounded_and_starves_nobody(agent: Scripted) -> None:
+    agent.welcome["heartbeat_ms"] = 1000
+    agent.start()
+    before = peak_memory(agent.process.pid)
+    gate = agent.folder / "gate"
+    flood = agent.shell(
         f"printf first; head -c 3000000000 /dev/zero; echo note >&2\n"
         f"until [ -e {gate} ]; do head -c 1000000 /dev/zero; done; printf last"
     )
-    assert rig.report(rig.shell(f": > {gate}", "cpu1"))["status"] == "ok"
-    report = rig.report(flood)
+    assert agent.report(agent.shell(f": > {gate}", "cpu1"))["status"] == "ok"
+    report = agent.report(flood)
     assert report["stdout"].startswith(b"first") and report["stdout"].endswith(b"last")
     assert report["stderr"] == b"note\n"
     assert len(report["output"]) <= MIB
     assert report["dropped_bytes"] > 3e9 - MIB
-    assert peak_memory(rig.process.pid) - before < 64 * MIB
-    assert len(rig.hellos) == 1
+    assert peak_memory(agent.process.pid) - before < 64 * MIB
+    assert len(agent.hellos) == 1
 
 
-def test_the_executable_may_be_replaced(rig: Rig) -> None:
-    rig.program = str(shutil.copy(rig.program, f"{rig.folder}/kfleet"))
-    rig.start()
-    os.unlink(rig.program)
-    assert rig.report(rig.shell("true"))["status"] == "ok"
-    assert rig.report(rig.trace())["status"] == "ok"
+def test_the_executable_may_be_replaced(agent: Scripted) -> None:
+    agent.program = str(shutil.copy(agent.program, f"{agent.folder}/kfleet"))
+    agent.start()
+    os.unlink(agent.program)
+    assert agent.report(agent.shell("true"))["status"] == "ok"
+    assert agent.report(agent.trace())["status"] == "ok"

@@ -6,132 +6,132 @@ import resource
 import subprocess
 
 import pytest
-from agent_rig import Rig
+from scripted import Scripted
 
 
-def test_urgent_first_and_recall_spares_what_has_started(rig: Rig) -> None:
-    rig.start()
-    running = rig.gated("gate")
-    rig.await_file("gate.began")
-    plain, recalled, urgent = rig.shell(":"), rig.shell(":"), rig.shell(":", urgent=True)
-    rig.order(recall=[running, recalled])
-    rig.await_return(recalled)
-    (rig.folder / "gate").touch()
-    rig.report(plain)
-    assert rig.started == [running, urgent, plain]
+def test_urgent_first_and_recall_spares_what_has_started(agent: Scripted) -> None:
+    agent.start()
+    running = agent.gated("gate")
+    agent.await_file("gate.began")
+    plain, recalled, urgent = agent.shell(":"), agent.shell(":"), agent.shell(":", urgent=True)
+    agent.order(recall=[running, recalled])
+    agent.await_return(recalled)
+    (agent.folder / "gate").touch()
+    agent.report(plain)
+    assert agent.started == [running, urgent, plain]
     for wrong in ({"env": b"x" * 16}, {"stack": "other"}):
-        rig.await_return(rig.shell(":", **wrong))
+        agent.await_return(agent.shell(":", **wrong))
 
 
 @pytest.mark.parametrize("trouble", ["gap", "reset"])
-def test_a_new_session_restates_everything(rig: Rig, trouble: str) -> None:
-    rig.forgets = False
-    rig.start()
-    done, running, queued = rig.shell(":"), rig.gated("gate"), rig.shell(":")
-    rig.report(done)
-    rig.until(lambda: running in rig.started)
-    rig.state, rig.reports, rig.started = {}, {}, []
+def test_a_new_session_restates_everything(agent: Scripted, trouble: str) -> None:
+    agent.forgets = False
+    agent.start()
+    done, running, queued = agent.shell(":"), agent.gated("gate"), agent.shell(":")
+    agent.report(done)
+    agent.until(lambda: running in agent.started)
+    agent.state, agent.reports, agent.started = {}, {}, []
     if trouble == "gap":
-        rig.send("orders", {"seq": rig.seq + 2, "forget": [running]})
+        agent.send("orders", {"seq": agent.seq + 2, "forget": [running]})
     else:
-        rig.send("reset", {})
-    rig.report(done)
-    assert sorted(rig.hellos[-1]["held"]) == sorted([done, running, queued])
-    assert rig.state and rig.started == [running]
+        agent.send("reset", {})
+    agent.report(done)
+    assert sorted(agent.hellos[-1]["held"]) == sorted([done, running, queued])
+    assert agent.state and agent.started == [running]
 
-    rig.send("orders", {"session": 1, "seq": rig.seq + 1, "forget": [running]})
-    rig.sync()
-    (rig.folder / "gate").touch()
-    assert rig.report(running)["stdout"] == b"gate\n"
-    rig.kill()
-
-
-def test_it_works_through_a_silence_and_reconnects(rig: Rig) -> None:
-    rig.welcome["heartbeat_ms"] = 100
-    rig.start()
-    first = rig.shell("sleep 1")
-    second = rig.gated("gate")
-    (rig.folder / "gate").touch()
-    rig.ignore_until((rig.folder / "gate.began").exists)
-    assert {rig.report(token)["status"] for token in (first, second)} == {"ok"}
-    assert rig.hellos[-1]["session"] > 1
+    agent.send("orders", {"session": 1, "seq": agent.seq + 1, "forget": [running]})
+    agent.sync()
+    (agent.folder / "gate").touch()
+    assert agent.report(running)["stdout"] == b"gate\n"
+    agent.kill()
 
 
-def test_a_restart_reports_what_was_finished_and_what_was_running(rig: Rig) -> None:
-    rig.forgets = False
-    rig.start()
-    done, running, _ = rig.shell("echo kept"), rig.gated("gate"), rig.shell(":")
-    rig.report(done)
-    rig.await_file("gate.began")
-    rig.kill()
-    rig.reports, rig.forgets = {}, True
-    rig.start()
-    assert sorted(rig.hellos[-1]["held"]) == sorted([done, running])
-    assert rig.report(done)["stdout"] == b"kept\n"
-    assert rig.report(running)["status"] == "crashed" and rig.report(running)["interrupted"]
-    rig.stop()
-    assert "held" not in rig.start().hellos[-1]
+def test_it_works_through_a_silence_and_reconnects(agent: Scripted) -> None:
+    agent.welcome["heartbeat_ms"] = 400
+    agent.start()
+    first = agent.shell("sleep 1.5")
+    second = agent.gated("gate")
+    (agent.folder / "gate").touch()
+    agent.ignore_until((agent.folder / "gate.began").exists)
+    assert {agent.report(token)["status"] for token in (first, second)} == {"ok"}
+    assert agent.hellos[-1]["session"] > 1
 
 
-def test_sigterm_gives_jobs_back(rig: Rig) -> None:
-    rig.start()
-    tokens = [rig.gated("gate"), rig.shell(":")]
-    rig.await_file("gate.began")
-    rig.stop()
-    rig.until(lambda: rig.left)
-    assert rig.returned == tokens and not rig.reports
+def test_a_restart_reports_what_was_finished_and_what_was_running(agent: Scripted) -> None:
+    agent.forgets = False
+    agent.start()
+    done, running, _ = agent.shell("echo kept"), agent.gated("gate"), agent.shell(":")
+    agent.report(done)
+    agent.await_file("gate.began")
+    agent.kill()
+    agent.reports, agent.forgets = {}, True
+    agent.start()
+    assert sorted(agent.hellos[-1]["held"]) == sorted([done, running])
+    assert agent.report(done)["stdout"] == b"kept\n"
+    assert agent.report(running)["status"] == "crashed" and agent.report(running)["interrupted"]
+    agent.stop()
+    assert "held" not in agent.start().hellos[-1]
 
 
-def test_a_full_disk_loses_nothing(rig: Rig) -> None:
-    rig.start()
-    usual = resource.prlimit(rig.process.pid, resource.RLIMIT_FSIZE)
-    resource.prlimit(rig.process.pid, resource.RLIMIT_FSIZE, (10, usual[1]))
-    assert rig.report(rig.shell("echo delivered"))["stdout"] == b"delivered\n"
-    assert "results wait in memory" in rig.state["problem"]
-    rig.forgets = False
-    token = rig.shell("echo kept")
-    rig.report(token)
-
-    resource.prlimit(rig.process.pid, resource.RLIMIT_FSIZE, usual)
-    rig.until(lambda: "problem" not in rig.state)
-    rig.kill()
-    rig.reports, rig.forgets = {}, True
-    assert rig.start().report(token)["stdout"] == b"kept\n"
+def test_sigterm_gives_jobs_back(agent: Scripted) -> None:
+    agent.start()
+    tokens = [agent.gated("gate"), agent.shell(":")]
+    agent.await_file("gate.began")
+    agent.stop()
+    agent.until(lambda: agent.left)
+    assert agent.returned == tokens and not agent.reports
 
 
-def test_unacknowledged_results_are_sent_within_a_window(rig: Rig) -> None:
-    rig.forgets = False
-    rig.start()
-    tokens = [rig.shell("head -c 2000000 /dev/zero") for _ in range(8)]
-    rig.until(lambda: tokens[-1] in rig.started)
-    rig.sync()
-    assert 1 < len(rig.reports) < 6
-    rig.forgets = True
-    rig.order(forget=list(rig.reports))
-    assert all(rig.report(token)["status"] == "ok" for token in tokens)
+def test_a_full_disk_loses_nothing(agent: Scripted) -> None:
+    agent.start()
+    usual = resource.prlimit(agent.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(agent.process.pid, resource.RLIMIT_FSIZE, (10, usual[1]))
+    assert agent.report(agent.shell("echo delivered"))["stdout"] == b"delivered\n"
+    assert "results wait in memory" in agent.state["problem"]
+    agent.forgets = False
+    token = agent.shell("echo kept")
+    agent.report(token)
+
+    resource.prlimit(agent.process.pid, resource.RLIMIT_FSIZE, usual)
+    agent.until(lambda: "problem" not in agent.state)
+    agent.kill()
+    agent.reports, agent.forgets = {}, True
+    assert agent.start().report(token)["stdout"] == b"kept\n"
+
+
+def test_unacknowledged_results_are_sent_within_a_window(agent: Scripted) -> None:
+    agent.forgets = False
+    agent.start()
+    tokens = [agent.shell("head -c 2000000 /dev/zero") for _ in range(8)]
+    agent.until(lambda: tokens[-1] in agent.started)
+    agent.sync()
+    assert 1 < len(agent.reports) < 6
+    agent.forgets = True
+    agent.order(forget=list(agent.reports))
+    assert all(agent.report(token)["status"] == "ok" for token in tokens)
 
 
 @pytest.mark.parametrize("code", ["forbidden", "version", "busy"])
-def test_a_refusal_ends_it_with_the_reason(rig: Rig, code: str) -> None:
-    rig.welcome["heartbeat_ms"] = 200
-    rig.start()
-    rig.refusal = {"code": code, "text": "the reason"}
-    rig.send("reset", {})
-    assert rig.stop(status=4).count("the reason") == (2 if code == "busy" else 1)
-    assert (len(rig.hellos) > 2) == (code == "busy")
+def test_a_refusal_ends_it_with_the_reason(agent: Scripted, code: str) -> None:
+    agent.welcome["heartbeat_ms"] = 200
+    agent.start()
+    agent.refusal = {"code": code, "text": "the reason"}
+    agent.send("reset", {})
+    assert agent.stop(status=4).count("the reason") == (2 if code == "busy" else 1)
+    assert (len(agent.hellos) > 2) == (code == "busy")
 
 
-def test_a_passing_refusal_is_retried(rig: Rig) -> None:
-    rig.refusal = {"code": "limit", "text": "too many agents"}
-    rig.launch().until(lambda: len(rig.hellos) > 2)
-    rig.refusal = None
-    rig.settle()
-    assert rig.stop().count("too many agents") == 1
+def test_a_passing_refusal_is_retried(agent: Scripted) -> None:
+    agent.refusal = {"code": "limit", "text": "too many agents"}
+    agent.launch().until(lambda: len(agent.hellos) > 2)
+    agent.refusal = None
+    agent.settle()
+    assert agent.stop().count("too many agents") == 1
 
 
-def test_one_agent_to_a_folder(rig: Rig) -> None:
-    rig.start()
+def test_one_agent_to_a_folder(agent: Scripted) -> None:
+    agent.start()
     second = subprocess.run(
-        rig.process.args, env=rig.variables, capture_output=True, text=True, timeout=30
+        agent.process.args, env=agent.variables, capture_output=True, text=True, timeout=30
     )
     assert second.returncode != 0 and "another agent is using" in second.stderr

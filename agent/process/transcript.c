@@ -1,4 +1,4 @@
-#include "agent/process/output.h"
+#include "agent/process/transcript.h"
 
 #include "common/text.h"
 #include "proto/session.h"
@@ -10,7 +10,7 @@
 #define HALF (KF_MAX_OUTPUT / 2)
 enum { NOTE_ROOM = 64, LAST_WORDS = 300 };
 
-void kf_output_add(struct kf_output *output, const void *data, size_t size)
+void kf_transcript_add(struct kf_transcript *output, const void *data, size_t size)
 {
     output->total += size;
     size_t first = KF_MIN(size, HALF - output->head.size);
@@ -25,15 +25,15 @@ void kf_output_add(struct kf_output *output, const void *data, size_t size)
     kf_buf_add(&output->tail, (const char *)data + size - rest, rest);
 }
 
-static void put_last(struct kf_buf *text, const struct kf_output *output, size_t size)
+static void put_last(struct kf_buf *text, const struct kf_transcript *output, size_t size)
 {
     size_t from_tail = KF_MIN(size, output->tail.size), from_head = size - from_tail;
     kf_buf_add(text, kf_buf_text(&output->head) + output->head.size - from_head, from_head);
     kf_buf_add(text, kf_buf_text(&output->tail) + output->tail.size - from_tail, from_tail);
 }
 
-struct kf_bytes kf_output_text(const struct kf_output *output, struct kf_arena *arena, size_t limit,
-                               int64_t *dropped)
+struct kf_bytes kf_transcript_text(const struct kf_transcript *output, struct kf_arena *arena,
+                                   size_t limit, int64_t *dropped)
 {
     struct kf_buf text = {0};
     size_t last = output->total;
@@ -49,12 +49,12 @@ struct kf_bytes kf_output_text(const struct kf_output *output, struct kf_arena *
     return kf_buf_finish(&text, arena);
 }
 
-size_t kf_output_share(const struct kf_output *output, const struct kf_output *other)
+size_t kf_transcript_share(const struct kf_transcript *output, const struct kf_transcript *other)
 {
     return output->total <= HALF ? HALF : KF_MAX_OUTPUT - KF_MIN(other->total, HALF);
 }
 
-const char *kf_output_last_words(const struct kf_output *output, struct kf_arena *arena)
+const char *kf_transcript_last_words(const struct kf_transcript *output, struct kf_arena *arena)
 {
     struct kf_buf end = {0}, words = {0};
     put_last(&end, output, KF_MIN(output->total, (size_t)LAST_WORDS));
@@ -71,7 +71,7 @@ const char *kf_output_last_words(const struct kf_output *output, struct kf_arena
     return kf_buf_finish(&words, arena).data;
 }
 
-void kf_output_done(struct kf_output *output)
+void kf_transcript_done(struct kf_transcript *output)
 {
     kf_buf_done(&output->head);
     kf_buf_done(&output->tail);
@@ -84,12 +84,12 @@ static void on_readable(evutil_socket_t fd, short what, void *capture)
     kf_capture_drain(capture);
 }
 
-int kf_capture_open(struct kf_capture *capture, struct kf_host *host, struct kf_error *err)
+int kf_capture_open(struct kf_capture *capture, struct kf_agent_host *host, struct kf_error *err)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return kf_fail_errno(err, "cannot make a pipe");
-    kf_reader_open(&capture->reader, host, ends[0], on_readable, capture);
+    kf_inlet_open(&capture->inlet, host, ends[0], on_readable, capture);
     return ends[1];
 }
 
@@ -97,14 +97,14 @@ void kf_capture_drain(struct kf_capture *capture)
 {
     static char chunk[64 * KF_KIB];
     /* A job may enlarge its pipe, to 1 MiB unless it is root. */
-    for (size_t taken = 0; capture->reader.event && taken < KF_MIB;) {
-        ssize_t got = read(capture->reader.fd, chunk, sizeof chunk);
+    for (size_t taken = 0; capture->inlet.event && taken < KF_MIB;) {
+        ssize_t got = read(capture->inlet.fd, chunk, sizeof chunk);
         if (got == 0)
-            kf_reader_close(&capture->reader);
+            kf_inlet_close(&capture->inlet);
         if (got <= 0)
             return;
         if (capture->sink)
-            kf_output_add(capture->sink, chunk, (size_t)got);
+            kf_transcript_add(capture->sink, chunk, (size_t)got);
         taken += (size_t)got;
     }
 }

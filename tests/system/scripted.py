@@ -7,24 +7,15 @@ import hashlib
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Any, Callable, Dict
 
 import msgpack
 import zmq
+from rig import KFLEET, until
 
 Body = Dict[str, Any]
 STAND_INS = Path(__file__).parent / "stand_ins"
-PATIENCE_S = 30
-
-
-def eventually(condition: Callable[[], Any], pause: Callable[[], Any] | None = None) -> Any:
-    deadline = time.monotonic() + PATIENCE_S
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        pause() if pause else time.sleep(0.01)
-    return value
 
 
 def build_nvml(folder: Path) -> Path:
@@ -33,11 +24,11 @@ def build_nvml(folder: Path) -> Path:
     return folder
 
 
-class Rig:
-    """`folder` holds all that it makes. Rigs with one `machine` share GPUs and locks."""
+class Scripted:
+    """`folder` holds all that it makes. Those with one `machine` share GPUs and locks."""
 
-    def __init__(self, program: str, nvml: Path, folder: Path, machine: Path) -> None:
-        self.program, self.folder, self.machine = program, folder, machine
+    def __init__(self, nvml: Path, folder: Path, machine: Path) -> None:
+        self.program, self.folder, self.machine = KFLEET, folder, machine
         folder.mkdir()
         self._socket = zmq.Context.instance().socket(zmq.ROUTER)
         public, self._socket.curve_secretkey = zmq.curve_keypair()
@@ -46,7 +37,7 @@ class Rig:
         self.config = folder / "agent.yaml"
         self.config.write_text(
             f'coordinator: "tcp://127.0.0.1:{port}"\ncoordinator_key: "{public.decode()}"\n'
-            f'name: rig\nrole: agent\nsecret_key: "{zmq.curve_keypair()[1].decode()}"\n'
+            f'name: scripted\nrole: agent\nsecret_key: "{zmq.curve_keypair()[1].decode()}"\n'
         )
         self.config.chmod(0o600)
         python = folder / "python"
@@ -54,7 +45,7 @@ class Rig:
         python.chmod(0o700)
         (folder / "version").write_text("2.1")
         self.stack = {"name": "s", "python": str(python), "variables": [f"STAND_IN_TORCH={folder}"]}
-        self.welcome: Body = {"stacks": [self.stack], "all_gpus": True, "heartbeat_ms": 500}
+        self.welcome: Body = {"stacks": [self.stack], "all_gpus": True, "heartbeat_ms": 5000}
         self.variables = {
             "PATH": "/usr/bin:/bin",
             "KFLEET_HOME": str(folder / "home"),
@@ -75,7 +66,7 @@ class Rig:
         self._peer = b""
         self.process: Any = None
 
-    def launch(self, gpus: str = "", **options: Any) -> Rig:
+    def launch(self, gpus: str = "", **options: Any) -> Scripted:
         self.state = {}
         self.process = subprocess.Popen(
             [self.program, "agent", "--config", self.config, "--cpu-slots", "2"],
@@ -86,7 +77,7 @@ class Rig:
         )
         return self
 
-    def start(self, gpus: str = "", **options: Any) -> Rig:
+    def start(self, gpus: str = "", **options: Any) -> Scripted:
         self.launch(gpus, **options).settle()
         return self
 
@@ -129,7 +120,9 @@ class Rig:
         if self.refusal:
             self.send("error", self.refusal, hello["session"])
         else:
-            self.send("welcome", {"version": "0", "name": "rig", "target": "t", **self.welcome})
+            self.send(
+                "welcome", {"version": "0", "name": "scripted", "target": "t", **self.welcome}
+            )
 
     def _on_update(self, update: Body) -> None:
         self._received += 1
@@ -144,22 +137,26 @@ class Rig:
         if reports or update.get("heartbeat"):
             self.order(forget=list(reports) if self.forgets else [])
 
-    def pump(self) -> None:
-        if self._socket.poll(10):
-            peer, frame = self._socket.recv_multipart()
-            message = msgpack.unpackb(frame)
-            if message["type"] == "hello":
-                self._peer = peer
-                self._on_hello(msgpack.unpackb(message["body"]))
-            elif peer == self._peer:
-                self._on_update(msgpack.unpackb(message["body"]))
+    def _receive(self) -> None:
+        peer, frame = self._socket.recv_multipart()
+        message = msgpack.unpackb(frame)
+        if message["type"] == "hello":
+            self._peer = peer
+            self._on_hello(msgpack.unpackb(message["body"]))
+        elif peer == self._peer:
+            self._on_update(msgpack.unpackb(message["body"]))
 
     def until(self, condition: Callable[[], Any]) -> Any:
-        return eventually(condition, self.pump)
+        def serve() -> Any:
+            while not (value := condition()) and self._socket.poll(10):
+                self._receive()
+            return value
+
+        return until(serve, seconds=30)
 
     def ignore_until(self, condition: Callable[[], Any]) -> None:
         """Loses all that the agent says meanwhile, up to its next hello."""
-        eventually(condition)
+        until(condition)
         while self._socket.poll(0):
             self._socket.recv_multipart()
         self._peer = b""

@@ -1,0 +1,31 @@
+/* The start and the end of what a job prints, in bounded memory. */
+#pragma once
+
+#include "agent/host.h"
+
+/* Starts as {0}. */
+struct kf_transcript {
+    struct kf_buf head, tail;
+    size_t total;
+};
+
+void kf_transcript_add(struct kf_transcript *output, const void *data, size_t size);
+/* At most `limit` (from 1 KiB to KF_MAX_OUTPUT) bytes, followed by a NUL. If that is not all, a
+ * line in the middle says how much is missing, which is also added to *dropped (may be NULL). */
+struct kf_bytes kf_transcript_text(const struct kf_transcript *output, struct kf_arena *arena,
+                                   size_t limit, int64_t *dropped);
+/* The limit for `output` when it and `other` have KF_MAX_OUTPUT between them. */
+size_t kf_transcript_share(const struct kf_transcript *output, const struct kf_transcript *other);
+/* ": " and the last line that is not blank, shortened; or "". */
+const char *kf_transcript_last_words(const struct kf_transcript *output, struct kf_arena *arena);
+void kf_transcript_done(struct kf_transcript *output);
+
+/* A pipe that empties into a transcript. All zero is closed. */
+struct kf_capture {
+    struct kf_inlet inlet;
+    struct kf_transcript *sink; /* NULL discards */
+};
+/* Gives the end to write to, or a negative errno. */
+int kf_capture_open(struct kf_capture *capture, struct kf_agent_host *host, struct kf_error *err);
+/* Reads what the pipe holds now, but no more than a flood may cost one turn of the loop. */
+void kf_capture_drain(struct kf_capture *capture);
