@@ -36,7 +36,6 @@ endforeach()
 
 if(portable)
   add_library(kf_portable STATIC cmake/portable.c)
-  target_link_libraries(zmq INTERFACE -l:libstdc++.a kf_portable sodium Threads::Threads)
+  target_link_libraries(zmq INTERFACE -l:libstdc++.a kf_portable ${sodium_ARCHIVE} Threads::Threads)
   target_link_libraries(event INTERFACE kf_portable)
-  target_link_options(zmq INTERFACE -static-libgcc)
 endif()
