@@ -14,3 +14,6 @@ foreach(unit IN LISTS units)
 endforeach()
 
 add_subdirectory(sim)
+
+add_executable(simulated_agents bench/simulated_agents.c)
+target_link_libraries(simulated_agents PRIVATE kf_proto)

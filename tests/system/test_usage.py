@@ -1,0 +1,55 @@
+"""Help, mistakes on the command line, and the executable as it is shipped."""
+
+import re
+import subprocess
+
+import pytest
+from rig import MATMUL, PYTHONS, RELEASE, ROOT, Kfleet
+
+
+def test_every_command_has_help_with_an_example(local):
+    names = re.findall(r"^  (\w+(?: \w+)?)  ", local("--help").stdout, re.MULTILINE)
+    assert {"trace", "lookup", "cache stats", "coordinator"} <= set(names)
+    for name in names:
+        text = local(*name.split(), "--help").stdout
+        assert text.startswith(f"Usage: kfleet {name}") and "\nExample\n" in text
+
+
+@pytest.mark.parametrize(
+    ("argv", "advice"),
+    [
+        (("trcae",), "did you mean 'trace'"),
+        (("cache", "stast"), "did you mean 'stats'"),
+        (("trace", "A", "--shpae", "A=4"), "did you mean --shape"),
+        (("trace", "A", "+", "A"), "quote"),
+        (("trace",), "usage: kfleet trace"),
+        (("run", "true"), "goes after --"),
+        (("run", "--on", "locl", "--", "true"), "did you mean 'local'"),
+        (("run", "--on", "pytroch=2", "--", "true"), "did you mean 'pytorch'"),
+        (("sweep", "absent.yaml"), "absent.yaml"),
+        (("trace", *MATMUL, "-o", "no/such/folder.csv"), "no/such/folder.csv"),
+        (("status", "--config", "absent.yaml"), "absent.yaml"),
+    ],
+)
+def test_a_mistake_gets_advice_and_status_2(local, argv, advice):
+    done = local(*argv, status=2)
+    assert advice in done.stderr and done.stdout == ""
+
+
+def test_the_release_build_needs_only_glibc_2_34():
+    table = subprocess.check_output(["objdump", "-p", RELEASE], text=True)
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", table))) <= 34
+    needed = {name.split(".")[0] for name in re.findall(r"NEEDED\s+(\S+)", table)}
+    assert {name for name in needed if not name.startswith("ld-")} <= {"libc", "libm", "libgcc_s"}
+
+
+def test_the_installed_file_traces_from_outside_the_checkout(tmp_path):
+    install = ["cmake", "--install", ROOT / "build/release", "--prefix", tmp_path / "usr"]
+    subprocess.run(install, check=True, capture_output=True)
+    user = Kfleet(tmp_path, str(tmp_path / "usr/bin/kfleet"))
+    try:
+        (record,) = user.json("trace", *MATMUL)  # with no Python named, it finds Debian's
+        assert record["roofline"]["flops"] == 1024
+        assert PYTHONS[1] in user("doctor").stdout
+    finally:
+        user.close()
