@@ -20,6 +20,7 @@ enum {
     MAX_ABORTS_ONCE_WELCOMED = 150,
     MESSAGES_A_TURN = 64,
     LINGER_MS = 1000,
+    GATHER_MS = 15, /* between updates while every slot has work queued */
 };
 /* For reports, leaving the rest of a message to its lists of tokens. */
 #define REPORT_ROOM (KF_MAX_MESSAGE - 384 * KF_KIB)
@@ -35,7 +36,7 @@ struct kf_session {
     struct kf_hash boot;
     int64_t number, sent_seq, received_seq;
     bool welcomed, ever_welcomed, winding_down;
-    int64_t born_ms, heartbeat_ms, heard_ms, beat_ms, retry_ms, back_off_ms;
+    int64_t born_ms, heartbeat_ms, heard_ms, beat_ms, retry_ms, back_off_ms, sent_ms;
     int64_t busy_since_ms; /* 0 unless the last answer was that the key is in use */
     int aborts;
     struct kf_error logged; /* the last trouble, which is not logged twice running */
@@ -267,10 +268,25 @@ static bool send_update(struct kf_session *session, bool leaving)
     if (more || update.started.count || update.returned.count || update.checked.count ||
         update.heartbeat || leaving) {
         update.seq = ++session->sent_seq;
+        session->sent_ms = kf_now_ms();
+        session->slots->pressing = false;
         transmit(session, KF_MSG_UPDATE, 0, &kf_update_table, &update);
     }
     kf_arena_reset(arena);
     return more && !kf_ring_empty(&session->slots->attempts->unsent);
+}
+
+/* A message for each job would cost more than a short job does. */
+static bool may_gather(const struct kf_session *session)
+{
+    const struct kf_slots *slots = session->slots;
+    if (slots->pressing || session->host->state_changed || session->winding_down ||
+        kf_now_ms() >= KF_MIN(session->sent_ms + GATHER_MS, session->beat_ms))
+        return false;
+    KF_EACH (slot, *slots)
+        if (!kf_ring_empty(&slot->queue))
+            return true;
+    return false;
 }
 
 int kf_session_advance(struct kf_session *session, struct kf_error *err)
@@ -282,8 +298,11 @@ int kf_session_advance(struct kf_session *session, struct kf_error *err)
         if (rc < 0)
             retry_later(session, err);
     }
-    while (session->welcomed && send_update(session, false))
-        continue;
+    if (may_gather(session))
+        kf_wake_at(session->host, session->sent_ms + GATHER_MS);
+    else
+        while (session->welcomed && send_update(session, false))
+            continue;
     int64_t silence_ms = session->heard_ms + SILENT_HEARTBEATS * session->heartbeat_ms;
     bool silent = kf_now_ms() >= silence_ms;
     session->stirred |= silent;

@@ -297,6 +297,7 @@ static void advance(struct kf_slots *slots, struct kf_slot *slot)
         struct kf_turn ended = leave(slot);
         /* The next starts first, so that the device does not wait for the checks and the spool. */
         start_next(slots, slot);
+        slots->pressing |= ended.attempt->assignment->urgent || !next_attempt(slot);
         settle(slots, slot, ended);
     }
 }

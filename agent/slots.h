@@ -36,6 +36,7 @@ struct kf_slots {
     struct kf_agent_host *host;
     struct kf_stack_set *stacks;
     struct kf_attempts *attempts;
+    bool pressing; /* an urgent job has ended, or a slot has nothing queued: report at once */
 };
 
 void kf_slots_open(struct kf_slots *slots, struct kf_stack_set *stacks,

@@ -8,6 +8,7 @@
 #include "common/process.h"
 #include "common/text.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -87,6 +88,36 @@ static void see_out(int signals, struct charge *charge)
     send(KF_SUPERVISOR_FD, &charge->ending, sizeof charge->ending, MSG_NOSIGNAL);
 }
 
+static int become(char **argv, char **envp, const char *folder)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    if (setsid() >= 0 && (!folder || chdir(folder) == 0) && !sigprocmask(SIG_SETMASK, &none, NULL))
+        execvpe(argv[0], argv, envp);
+    return errno;
+}
+
+/* posix_spawn would reset 64 signals for each job. This process has one thread, no handler and
+ * nothing ignored, and only its three streams stay open across an exec. */
+static int launch(char **argv, char **envp, const char *folder, pid_t *ret)
+{
+    static volatile int failure;
+    failure = 0;
+    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    pid_t pid = vfork();
+    if (pid == 0) {
+        failure = become(argv, envp, folder);
+        _exit(127);
+    }
+    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    if (pid < 0)
+        return -errno;
+    if (failure)
+        waitpid(pid, NULL, 0);
+    *ret = pid;
+    return -failure;
+}
+
 static int start(struct kf_arena *arena, struct kf_bytes packet, pid_t *ret)
 {
     struct kf_order order;
@@ -94,21 +125,15 @@ static int start(struct kf_arena *arena, struct kf_bytes packet, pid_t *ret)
         return -EINVAL;
     /* The program is looked for on our PATH, not the one that it is given. */
     setenv("PATH", kf_text_or(kf_variables_get(&order.variables, "PATH"), ""), 1);
-    struct kf_spawn spawn = {
-        .argv = kf_strings_vector(arena, &order.command),
-        .envp = kf_strings_vector(arena, &order.variables),
-        .folder = order.folder,
-        .fds = (int[]){STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO},
-        .fd_count = 3,
-        .new_session = true,
-    };
-    return kf_spawn(&spawn, ret, NULL);
+    return launch(kf_strings_vector(arena, &order.command),
+                  kf_strings_vector(arena, &order.variables), order.folder, ret);
 }
 
 static void run_commands(int signals)
 {
     static char packet[KF_MAX_ORDER];
     struct kf_arena arena = {0};
+    fcntl(KF_SUPERVISOR_FD, F_SETFD, FD_CLOEXEC);
     for (ssize_t size; (size = recv(KF_SUPERVISOR_FD, packet, sizeof packet, 0)) > 0;) {
         struct charge charge = {0};
         /* The last job may have left the pipes, which all share, non-blocking. */
