@@ -42,9 +42,11 @@ int kf_on_hold(const struct kf_call *call, struct kf_error *err)
     if (slot && host->hold && !hold->reason)
         return kf_fail(err, -EINVAL, "all of %s is drained; resume the host", hold->host);
     hold->slot = slot ? slot->name : NULL;
+    const char *earlier = slot ? slot->hold : host->hold;
+    bool stands = earlier && kf_text_equal(hold->reason, KF_NO_REASON);
     if (hold->reason)
         hold->reason = kf_arena_printf(call->arena, "%.200s, by %s", hold->reason, call->name);
-    if (!hold->reason || !kf_text_equal(slot ? slot->hold : host->hold, hold->reason)) {
+    if (!hold->reason || !(stands || kf_text_equal(earlier, hold->reason))) {
         kf_store_save_hold(server->store, hold);
         kf_sched_hold(server->sched, host, slot, hold->reason, hold->quarantine);
         kf_perform(server);

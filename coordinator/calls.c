@@ -52,7 +52,8 @@ static int screen(struct kf_call *call, const struct kf_arrival *arrival,
 {
     if (arrival->public_key) {
         call->key = kf_map_get_text(&call->server->keys, arrival->public_key);
-        call->name = call->key ? call->key->name : "a revoked key";
+        /* A copy, since a handler may load the keys again. */
+        call->name = call->key ? kf_arena_strdup(call->arena, call->key->name) : "a revoked key";
         call->role = call->key ? call->key->role : KF_ROLE_JOIN;
     }
     if (!arrival->frame.size)
@@ -62,14 +63,15 @@ static int screen(struct kf_call *call, const struct kf_arrival *arrival,
     if (rc < 0)
         return rc;
     if (arrival->public_key && !call->key)
-        return kf_fail(err, -EACCES, "this key has been revoked; ask for a new one (kfleet enrol)");
+        return kf_fail(err, -EACCES, KF_REVOKED_TEXT);
+    if (call->key && message->known != KF_MSG_UNKNOWN &&
+        !kf_message_allowed(message->known, call->role))
+        return kf_fail(err, -EACCES, "the key %s has the role %s, which may not send %s",
+                       call->name, kf_role_names[call->role], message->type);
     if (!handlers[message->known].handle)
         return kf_fail(err, -EPROTONOSUPPORT,
                        "the coordinator is kfleet " KF_VERSION ", which takes no '%.40s' message",
                        message->type);
-    if (call->key && !kf_message_allowed(message->known, call->role))
-        return kf_fail(err, -EACCES, "the key %s has the role %s, which may not send %s",
-                       call->name, kf_role_names[call->role], message->type);
     const struct kf_table *table = handlers[message->known].body;
     if (!table)
         return 0;
@@ -84,16 +86,16 @@ void kf_handle_arrival(struct kf_server *server, const struct kf_arrival *arriva
     struct kf_message message = {0};
     struct kf_error err;
     int rc = screen(&call, arrival, &message, &err);
-    if (rc < 0) {
-        kf_log(KF_LOG_WARNING, "refused a message from %s at %s: %s", call.name, arrival->origin,
-               err.text);
-    } else if (!server->sched && !handlers[message.known].reads_only) {
+    if (rc == 0 && !server->sched && !handlers[message.known].reads_only) {
         rc = kf_fail(&err, -EIO, "%s", server->trouble.text);
-    } else {
+    } else if (rc == 0) {
         if (!kf_message_allowed(message.known, KF_ROLE_AGENT))
             server->used_ms = kf_now_ms();
         rc = handlers[message.known].handle(&call, &err);
     }
+    if (rc == -EINVAL || rc == -EACCES || rc == -E2BIG || rc == -EPROTONOSUPPORT)
+        kf_log(KF_LOG_WARNING, "refused a message from %s at %s: %s", call.name, arrival->origin,
+               err.text);
     if (rc < 0)
         kf_refuse(server, call.peer, call.id, rc, err.text);
 }

@@ -10,6 +10,7 @@
 
 #include <strings.h>
 
+#define GPUS_EXPECTED "expected a list of indices such as [6, 7], or all"
 #define DEFAULT_LEASE_MS (30 * KF_SECOND)
 #define GIB (1024.0 * 1024 * 1024)
 #define DEFAULT_BLOB_QUOTA ((int64_t)(20 * GIB))
@@ -75,25 +76,42 @@ static int read_stack(struct kf_arena *arena, const struct kf_yaml *node, struct
     return read_variables(arena, kf_yaml_get(node, "env"), stack, err);
 }
 
+/* For errors: the line of a list's item, under the list's key. */
+static struct kf_yaml item_of(const struct kf_yaml *node, size_t index)
+{
+    struct kf_yaml item = node->type == KF_YAML_LIST ? node->children.items[index] : *node;
+    item.key = node->key;
+    return item;
+}
+
+static int add_hosts(struct kf_inventory *inventory, const struct kf_yaml *item,
+                     struct kf_target *target, struct kf_error *err)
+{
+    size_t next = target->hosts.count;
+    if (kf_hostlist_expand(&inventory->arena, item->text, KF_MAX_AGENTS, &target->hosts, err) < 0)
+        return kf_yaml_locate(item, err), -EINVAL;
+    for (; next < target->hosts.count; next++) {
+        const char *host = target->hosts.items[next];
+        const char *other = kf_map_get_text(&inventory->target_of_host, host);
+        if (other)
+            return kf_yaml_fail(item, err, "%s is listed twice; it is in %s already", host, other);
+        kf_map_put_text(&inventory->target_of_host, host, (char *)target->name);
+    }
+    if (inventory->target_of_host.count > KF_MAX_AGENTS)
+        return kf_yaml_fail(item, err, "more hosts than the limit of %d", KF_MAX_AGENTS);
+    return 0;
+}
+
 static int read_hosts(struct kf_inventory *inventory, const struct kf_yaml *node,
                       struct kf_target *target, struct kf_error *err)
 {
     struct kf_strings patterns = {0};
     int rc = kf_yaml_strings(&inventory->arena, node, &patterns, err);
-    if (rc < 0)
-        return rc;
-    KF_EACH (pattern, patterns)
-        if (kf_hostlist_expand(&inventory->arena, *pattern, KF_MAX_AGENTS, &target->hosts, err) < 0)
-            return kf_yaml_locate(node, err), -EINVAL;
-    KF_EACH (host, target->hosts) {
-        const char *other = kf_map_get_text(&inventory->target_of_host, *host);
-        if (other)
-            return kf_yaml_fail(node, err, "%s is listed twice; it is in %s already", *host, other);
-        kf_map_put_text(&inventory->target_of_host, *host, (char *)target->name);
+    for (size_t i = 0; i < patterns.count && rc == 0; i++) {
+        struct kf_yaml item = item_of(node, i);
+        rc = add_hosts(inventory, &item, target, err);
     }
-    if (inventory->target_of_host.count > KF_MAX_AGENTS)
-        return kf_yaml_fail(node, err, "more hosts than the limit of %d", KF_MAX_AGENTS);
-    return 0;
+    return rc;
 }
 
 static int read_gpus(struct kf_arena *arena, const struct kf_yaml *node, struct kf_target *target,
@@ -107,11 +125,12 @@ static int read_gpus(struct kf_arena *arena, const struct kf_yaml *node, struct 
     if (rc < 0)
         return rc;
     if (node->type == KF_YAML_SCALAR)
-        return kf_yaml_fail(node, err, "expected a list of indices such as [6, 7], or all");
-    KF_EACH (word, words) {
+        return kf_yaml_fail(node, err, GPUS_EXPECTED);
+    for (size_t i = 0; i < words.count; i++) {
+        struct kf_yaml item = item_of(node, i);
         int64_t *index = KF_PUSH(arena, &target->gpus);
-        if (!kf_parse_int(*word, index) || *index < 0 || *index >= KF_MAX_SLOTS)
-            return kf_yaml_fail(node, err, "'%s' is not a GPU's index", *word);
+        if (!kf_parse_int(item.text, index) || *index < 0 || *index >= KF_MAX_SLOTS)
+            return kf_yaml_fail(&item, err, "'%s' is not a GPU's index", item.text);
     }
     return 0;
 }
@@ -132,6 +151,10 @@ static int read_target(struct kf_inventory *inventory, const struct kf_yaml *nod
         (rc = read_gpus(arena, kf_yaml_get(node, "gpus"), target, err)) < 0 ||
         (stacks && (rc = kf_yaml_expect_map(stacks, NULL, err)) < 0))
         return rc;
+    /* An unfinished line must not hand over the GPUs that it was meant to spare. */
+    KF_EACH (entry, node->children)
+        if (entry->type == KF_YAML_NULL && kf_text_equal(entry->key, "gpus"))
+            return kf_yaml_fail(entry, err, GPUS_EXPECTED);
     if (kf_text_equal(target->device, "any"))
         target->device = NULL;
     for (size_t i = 0; stacks && i < stacks->children.count && rc == 0; i++)
@@ -139,10 +162,25 @@ static int read_target(struct kf_inventory *inventory, const struct kf_yaml *nod
     return rc;
 }
 
-static int read_address(const struct kf_yaml *node, const char **ret, struct kf_error *err)
+bool kf_address_is_wildcard(const char *address)
+{
+    return kf_text_starts(address, "tcp://0.0.0.0:") || kf_text_starts(address, "tcp://*:") ||
+           kf_text_starts(address, "tcp://[::]:");
+}
+
+int kf_advertise_check(const char *address, struct kf_error *err)
+{
+    if (kf_address_is_wildcard(address))
+        return kf_fail(err, -EINVAL, "no other host can reach %s; advertise this one's name",
+                       address);
+    return kf_address_check(address, err);
+}
+
+static int read_address(const struct kf_yaml *node, int (*check)(const char *, struct kf_error *),
+                        const char **ret, struct kf_error *err)
 {
     int rc = kf_yaml_text(node, ret, err);
-    if (rc == 0 && node && kf_address_check(*ret, err) < 0)
+    if (rc == 0 && node && check(*ret, err) < 0)
         return kf_yaml_locate(node, err), -EINVAL;
     return rc;
 }
@@ -172,8 +210,10 @@ static int read_root(struct kf_inventory *inventory, const struct kf_yaml *root,
     if (kf_yaml_get(root, "secret_key"))
         return kf_fail(err, -EINVAL, "%s is a key file; the inventory is fleet.yaml", root->file);
     if ((rc = kf_yaml_expect_map(root, keys, err)) < 0 ||
-        (rc = read_address(kf_yaml_get(root, "listen"), &inventory->listen, err)) < 0 ||
-        (rc = read_address(kf_yaml_get(root, "advertise"), &inventory->advertise, err)) < 0 ||
+        (rc = read_address(kf_yaml_get(root, "listen"), kf_address_check, &inventory->listen,
+                           err)) < 0 ||
+        (rc = read_address(kf_yaml_get(root, "advertise"), kf_advertise_check,
+                           &inventory->advertise, err)) < 0 ||
         (rc = kf_yaml_text(kf_yaml_get(root, "state"), &state, err)) < 0 ||
         (rc = read_amount(kf_yaml_get(root, "lease_seconds"), 0.5, 3600, KF_SECOND,
                           &inventory->lease_ms, err)) < 0 ||

@@ -33,6 +33,11 @@ struct kf_inventory *kf_inventory_local(const char *folder, const char *address,
 /* Takes NULL. */
 void kf_inventory_free(struct kf_inventory *inventory);
 
+/* Whether it stands for every interface. */
+bool kf_address_is_wildcard(const char *address);
+/* Accepts only an address that others can connect to. */
+int kf_advertise_check(const char *address, struct kf_error *err);
+
 const struct kf_target *kf_inventory_target(const struct kf_inventory *inventory, const char *name);
 /* Why a host in this state does not belong in the target, or NULL. */
 const char *kf_target_misfit(struct kf_arena *arena, const struct kf_target *target,

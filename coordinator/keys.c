@@ -49,8 +49,7 @@ const char *kf_inventory_address(struct kf_arena *arena, const struct kf_invento
     char host[HOST_NAME_MAX + 1] = "localhost";
     if (inventory->advertise)
         return inventory->advertise;
-    if (!kf_text_starts(listen, "tcp://0.0.0.0:") && !kf_text_starts(listen, "tcp://*:") &&
-        !kf_text_starts(listen, "tcp://[::]:"))
+    if (!kf_address_is_wildcard(listen))
         return listen;
     gethostname(host, sizeof host - 1);
     return kf_arena_printf(arena, "tcp://%s%s", host, strrchr(listen, ':'));

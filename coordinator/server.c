@@ -19,7 +19,6 @@ enum {
     RETRY_MS = 1000,   /* between tries of a store that could not be written */
     FAREWELL_MS = 5000 /* that the embedded agent gets to hand its jobs back */
 };
-#define MOST_HELD_BYTES (16 * KF_MIB)
 
 struct loop {
     struct kf_server server;
@@ -54,9 +53,8 @@ static void reload(struct kf_server *server)
     server->inventory = next;
     if (server->sched) {
         kf_apply_roster(server);
-        /* Each agent learns its stacks and GPUs from its next welcome. */
         KF_EACH (host, kf_sched_fleet(server->sched)->hosts)
-            kf_sched_end_session((struct kf_sched_host *)*host);
+            kf_restart_session(server, ((struct kf_sched_host *)*host)->user);
     }
     kf_inventory_free(last);
     kf_log(KF_LOG_INFO, "reloaded %s", server->options->inventory_path);
@@ -70,7 +68,8 @@ static void read_messages(struct loop *loop)
     while (kf_listener_receive(server->listener, &arrival)) {
         kf_handle_arrival(server, &arrival);
         kf_arena_reset(&server->scratch);
-        if (kf_now_ms() >= deadline || kf_listener_queued_bytes(server->listener) > MOST_HELD_BYTES)
+        if (kf_now_ms() >= deadline ||
+            kf_listener_queued_bytes(server->listener) > KF_MOST_HELD_BYTES)
             break;
     }
 }
@@ -93,7 +92,7 @@ static int commit(struct loop *loop, struct kf_error *err)
 {
     struct kf_server *server = &loop->server;
     kf_save_batches(server);
-    kf_answer_watchers(server, false);
+    loop->backlog |= kf_answer_watchers(server);
     kf_answer_stack_waits(server, false);
     KF_RING_EACH (agent, &server->ordered, struct kf_agent, in_ordered)
         kf_seal_orders(server, agent);
@@ -102,7 +101,9 @@ static int commit(struct loop *loop, struct kf_error *err)
         kf_log(KF_LOG_ERROR, "%s", err->text);
         server->trouble = *err;
         kf_server_unload(server);
-        kf_listener_fail(server->listener, &(struct kf_refusal){"failed", err->text});
+        /* Asked again, a request that only reads is served, and any other is told of the trouble.
+         */
+        kf_listener_fail(server->listener, &(struct kf_refusal){"busy", err->text});
         kf_load_keys(server);
         loop->retry_ms = kf_now_ms() + RETRY_MS;
     }
@@ -180,6 +181,15 @@ static void on_event(evutil_socket_t fd, short what, void *context)
         loop->handshakes = true;
 }
 
+/* A SIGHUP that comes while the store is loading must wait, and not kill. */
+static void mask_hangups(int how)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGHUP);
+    sigprocmask(how, &set, NULL);
+}
+
 static void watch_events(struct loop *loop)
 {
     struct event_base *base = loop->server.base = event_base_new();
@@ -192,6 +202,7 @@ static void watch_events(struct loop *loop)
     }
     loop->timer = evtimer_new(base, on_event, loop);
     loop->handshakes = true;
+    mask_hangups(SIG_UNBLOCK);
 }
 
 static int run(struct loop *loop, struct kf_error *err)
@@ -212,6 +223,19 @@ static int run(struct loop *loop, struct kf_error *err)
     }
 }
 
+/* `init` enrols an admin and the last cannot be revoked, so such a store was lost or emptied. */
+static int check_keys(const struct kf_server *server, struct kf_error *err)
+{
+    const char *folder = server->inventory->folder, *path = server->options->inventory_path;
+    if (server->keys.count)
+        return 0;
+    return kf_fail(err, -EUCLEAN,
+                   "the store in %s holds no keys, so it was lost or emptied; restore a backup "
+                   "(kfleet restore), or start afresh with `kfleet enrol admin --role admin -o "
+                   "admin.yaml --config %s`",
+                   folder, path);
+}
+
 static int start(struct loop *loop, struct kf_error *err)
 {
     struct kf_server *server = &loop->server;
@@ -221,7 +245,7 @@ static int start(struct loop *loop, struct kf_error *err)
     int rc;
     if ((keyed && (rc = kf_folder_secret_key(inventory->folder, &secret, err)) < 0) ||
         (rc = kf_folder_open_store(inventory->folder, &server->store, err)) < 0 ||
-        (rc = kf_server_load(server, err)) < 0 ||
+        (rc = kf_server_load(server, err)) < 0 || (keyed && (rc = check_keys(server, err)) < 0) ||
         (rc = kf_listener_open(inventory->listen, keyed ? &secret : NULL, admits, server,
                                &server->listener, err)) < 0)
         return rc;
@@ -236,7 +260,7 @@ static void finish(struct loop *loop)
 {
     struct kf_server *server = &loop->server;
     kf_server_unload(server);
-    kf_answer_watchers(server, true);
+    kf_drop_watchers(server);
     kf_companion_tend(server, false);
     for (size_t i = 0; loop->timer && i < KF_COUNT(loop->events); i++)
         event_free(loop->events[i]);
@@ -260,6 +284,7 @@ int kf_coordinator_run(const struct kf_coordinator_options *options, struct kf_e
                                    .inventory = options->inventory,
                                    .used_ms = kf_now_ms(),
                                    .companion.lifeline = -1}};
+    mask_hangups(SIG_BLOCK);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     kf_raise_file_limit();

@@ -13,6 +13,10 @@
 
 #include <sys/types.h>
 
+/* Of messages that await a commit. Past it, nothing more is read or answered until then. */
+#define KF_MOST_HELD_BYTES (16 * KF_MIB)
+#define KF_REVOKED_TEXT "this key has been revoked; ask for a new one (kfleet enrol)"
+
 struct kf_companion {
     pid_t pid; /* 0 while it does not run */
     int lifeline;
@@ -34,7 +38,7 @@ struct kf_server {
     struct kf_map batches;            /* the unfinished ones, by id */
     struct kf_ring all_batches, changed_batches;
     struct kf_ring watchers, stack_waits;
-    size_t parked; /* in those two */
+    size_t watcher_count, stack_wait_count;
     int64_t last_check_id;
     struct kf_ring ordered; /* agents with orders to send */
 
@@ -108,6 +112,8 @@ kf_handler kf_on_hello, kf_on_update;
 /* The orders that go with the next commit. What they point to must be in server->held. */
 struct kf_orders *kf_orders_for(struct kf_server *server, struct kf_agent *agent, size_t bytes);
 void kf_seal_orders(struct kf_server *server, struct kf_agent *agent);
+/* Has it say hello again, so that it learns its stacks and GPUs from a new welcome. */
+void kf_restart_session(struct kf_server *server, struct kf_agent *agent);
 
 /* stacks.c */
 kf_handler kf_on_use_stack;
@@ -141,8 +147,9 @@ void kf_recheck(struct kf_server *server, struct kf_placer *placer, struct kf_ba
 
 /* watch.c */
 kf_handler kf_on_watch;
-/* With `all`, drops them unanswered. */
-void kf_answer_watchers(struct kf_server *server, bool all);
+/* Gives whether some that are due had to be left for the next commit. */
+bool kf_answer_watchers(struct kf_server *server);
+void kf_drop_watchers(struct kf_server *server);
 
 /* status.c, cache.c and admin.c */
 kf_handler kf_on_ping, kf_on_status;

@@ -1,5 +1,4 @@
 /* Talking with agents: hello, updates and orders. */
-#include "common/log.h"
 #include "common/text.h"
 #include "coordinator/server.h"
 
@@ -23,6 +22,17 @@ struct kf_orders *kf_orders_for(struct kf_server *server, struct kf_agent *agent
         kf_ring_push_back(&server->ordered, &agent->in_ordered);
     agent->order_bytes += bytes;
     return &agent->orders;
+}
+
+void kf_restart_session(struct kf_server *server, struct kf_agent *agent)
+{
+    struct kf_sched_host *host = agent->host;
+    if (!host->session)
+        return;
+    kf_listener_queue(server->listener, &agent->peer, KF_MSG_RESET, 0, &kf_reset_table,
+                      &(struct kf_reset){host->boot, host->session}, NULL);
+    kf_sched_end_session(host);
+    kf_sched_doubt_host(server->sched, host);
 }
 
 static int identify(const struct kf_call *call, const struct kf_hello *hello, struct kf_agent **ret,
@@ -99,7 +109,6 @@ static int take_state(struct kf_server *server, struct kf_agent *agent,
     struct kf_host_state state = *reported;
     int rc = kf_host_state_prepare(&state, err);
     if (rc < 0) {
-        kf_log(KF_LOG_WARNING, "refused the state of %s: %s", agent->host->host.name, err->text);
         kf_sched_end_session(agent->host);
         return rc;
     }

@@ -43,7 +43,7 @@ int kf_on_use_stack(const struct kf_call *call, struct kf_error *err)
         return kf_fail(err, -EINVAL, "a fleet's agents do not take a caller's own variables");
     if (kf_pack(call->arena, &kf_stack_use_table, use).size > 256 * KF_KIB)
         return kf_fail(err, -E2BIG, "a stack is past the limit of 256 KiB");
-    if (server->parked >= MOST_WAITS)
+    if (server->stack_wait_count >= MOST_WAITS)
         return kf_fail(err, -EBUSY, "too many requests are waiting");
     struct wait *wait = kf_alloc(sizeof *wait);
     *wait = (struct wait){.peer = *call->peer,
@@ -53,7 +53,7 @@ int kf_on_use_stack(const struct kf_call *call, struct kf_error *err)
     wait->use = kf_table_clone(&wait->arena, &kf_stack_use_table, use);
     kf_selector_parse(&wait->arena, use->on, &wait->selector, NULL);
     kf_ring_push_back(&server->stack_waits, &wait->link);
-    server->parked++;
+    server->stack_wait_count++;
     KF_EACH (host, kf_sched_fleet(server->sched)->hosts)
         if (concerns(wait, (struct kf_sched_host *)*host))
             ask(server, wait, ((struct kf_sched_host *)*host)->user);
@@ -101,7 +101,7 @@ void kf_answer_stack_waits(struct kf_server *server, bool all)
         else
             continue;
         kf_ring_remove(&wait->link);
-        server->parked--;
+        server->stack_wait_count--;
         kf_arena_done(&wait->arena);
         free(wait);
     }

@@ -4,12 +4,15 @@
 #include "common/text.h"
 #include "coordinator/server.h"
 
+#include <stdio.h>
+
 enum { LONGEST_WAIT_MS = 30000, MOST_PARKED = 16384 };
 
 struct watcher {
     struct kf_ring link;
     struct kf_peer peer;
     int64_t id, after, deadline_ms;
+    struct kf_key key; /* empty on the private ipc socket */
     char batch[];
 };
 
@@ -40,6 +43,25 @@ static int answer(const struct kf_call *call, const char *batch, int64_t after,
     return kf_reply(call, &kf_page_table, &page, err);
 }
 
+static void drop(struct kf_server *server, struct watcher *watcher)
+{
+    kf_ring_remove(&watcher->link);
+    server->watcher_count--;
+    free(watcher);
+}
+
+static void release(struct kf_server *server, struct watcher *watcher)
+{
+    struct kf_call call = {server, &server->scratch, &watcher->peer, .id = watcher->id};
+    struct kf_error err;
+    bool revoked = *watcher->key.text && !kf_map_get_text(&server->keys, watcher->key.text);
+    int rc = revoked ? kf_fail(&err, -EACCES, KF_REVOKED_TEXT)
+                     : answer(&call, watcher->batch, watcher->after, &err);
+    if (rc < 0)
+        kf_refuse(server, call.peer, call.id, rc, err.text);
+    drop(server, watcher);
+}
+
 int kf_on_watch(const struct kf_call *call, struct kf_error *err)
 {
     struct kf_server *server = call->server;
@@ -53,37 +75,43 @@ int kf_on_watch(const struct kf_call *call, struct kf_error *err)
     if (request->after > info.done)
         return kf_fail(err, -ENOENT, "batch %s has lost records: the store was restored",
                        info.batch);
-    if (request->after < info.done || kf_batch_is_over(&info) || request->wait_ms <= 0 ||
-        server->parked >= MOST_PARKED)
+    if (request->after < info.done || kf_batch_is_over(&info) || request->wait_ms <= 0)
         return answer(call, info.batch, request->after, err);
+    /* The oldest makes room, so that nobody can keep others from waiting. */
+    if (server->watcher_count == MOST_PARKED)
+        release(server, KF_RING_FIRST(&server->watchers, struct watcher, link));
     size_t size = strlen(info.batch) + 1;
     struct watcher *watcher = kf_alloc(sizeof *watcher + size);
     watcher->peer = *call->peer;
     watcher->id = call->id;
     watcher->after = request->after;
     watcher->deadline_ms = kf_now_ms() + KF_MIN(request->wait_ms, LONGEST_WAIT_MS);
+    if (call->key)
+        snprintf(watcher->key.text, sizeof watcher->key.text, "%s", call->key->public_key);
     memcpy(watcher->batch, info.batch, size);
     kf_ring_push_back(&server->watchers, &watcher->link);
-    server->parked++;
+    server->watcher_count++;
     return 0;
 }
 
-void kf_answer_watchers(struct kf_server *server, bool all)
+bool kf_answer_watchers(struct kf_server *server)
 {
     int64_t now = kf_now_ms();
     KF_RING_EACH (watcher, &server->watchers, struct watcher, link) {
         const struct kf_batch *batch = kf_map_get_text(&server->batches, watcher->batch);
         bool news = batch ? batch->info.done > watcher->after : server->sched != NULL;
-        if (!all && !news && now < watcher->deadline_ms)
+        if (!news && now < watcher->deadline_ms)
             continue;
-        struct kf_call call = {server, &server->scratch, &watcher->peer, .id = watcher->id};
-        struct kf_error err;
-        int rc = all ? 0 : answer(&call, watcher->batch, watcher->after, &err);
-        if (rc < 0)
-            kf_refuse(server, call.peer, call.id, rc, err.text);
+        if (kf_listener_queued_bytes(server->listener) > KF_MOST_HELD_BYTES)
+            return true;
+        release(server, watcher);
         kf_arena_reset(&server->scratch);
-        kf_ring_remove(&watcher->link);
-        server->parked--;
-        free(watcher);
     }
+    return false;
+}
+
+void kf_drop_watchers(struct kf_server *server)
+{
+    KF_RING_EACH (watcher, &server->watchers, struct watcher, link)
+        drop(server, watcher);
 }

@@ -76,6 +76,7 @@ struct kf_fleet_status {
 extern const struct kf_table kf_fleet_status_table;
 
 /* hold: drains a host or one slot, or resumes it. The reply is a kf_tally of the attempts there. */
+#define KF_NO_REASON "drained" /* it leaves an earlier reason standing */
 struct kf_hold {
     const char *host, *slot;
     const char *reason; /* NULL resumes */

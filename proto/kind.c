@@ -19,8 +19,10 @@ int kf_request_unpack(struct kf_arena *arena, const struct kf_kind *kind, struct
 {
     void *request = kf_arena_alloc(arena, kind->request->size);
     int rc = kf_unpack(arena, kind->request, packed, KF_REFUSE_UNKNOWN, request, err);
-    if (rc == 0)
-        rc = kind->validate(request, err);
+    if (rc == -ENOTSUP)
+        return kf_wrap(err, -EPROTONOSUPPORT, "kfleet " KF_VERSION " cannot run this %s request",
+                       kind->name);
+    rc = rc < 0 ? -EINVAL : kind->validate(request, err);
     if (rc < 0)
         return kf_wrap(err, rc, "%s request", kind->name);
     *ret = request;

@@ -67,7 +67,7 @@ static int send_hold(struct kf_context *context, const char *reason, int64_t *re
 
 static int run_drain(struct kf_context *context, struct kf_error *err)
 {
-    const char *reason = kf_text_or(kf_args_text(&context->args, "reason"), "drained");
+    const char *reason = kf_text_or(kf_args_text(&context->args, "reason"), KF_NO_REASON);
     int64_t jobs;
     int rc;
     while ((rc = send_hold(context, reason, &jobs, err)) == 0 && jobs &&

@@ -5,6 +5,7 @@
 #include "cli/render/listing.h"
 #include "common/text.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* A fleet's folder, opened directly because its coordinator is not running. */
@@ -97,7 +98,7 @@ static int write_inventory(struct kf_context *context, const char *path, struct 
     if (!listen)
         return kf_fail(err, -EINVAL, "give --listen, such as tcp://0.0.0.0:7470");
     if ((rc = kf_address_check(listen, err)) < 0 ||
-        (advertise && (rc = kf_address_check(advertise, err)) < 0) ||
+        (advertise && (rc = kf_advertise_check(advertise, err)) < 0) ||
         (rc = kf_make_folders(kf_context_word(context), 0700, err)) < 0)
         return rc;
     return write_text(
@@ -172,6 +173,21 @@ const struct kf_command kf_command_init = {
     .run = run_init,
 };
 
+/* A slip after -o must not cost the fleet its admin's key, its own key or its inventory. */
+static int check_replaceable(struct kf_arena *arena, const char *path, const char *name,
+                             struct kf_error *err)
+{
+    struct stat info;
+    struct kf_credentials old;
+    if (stat(path, &info) < 0 || !S_ISREG(info.st_mode) || !info.st_size)
+        return 0;
+    if (kf_credentials_load(arena, path, &old, NULL) < 0)
+        return kf_fail(err, -EINVAL, "%s exists and is no key file; give -o another", path);
+    if (old.role == KF_ROLE_ADMIN && strcmp(old.name, name) != 0)
+        return kf_fail(err, -EINVAL, "%s is the admin key of %s; give -o another", path, old.name);
+    return 0;
+}
+
 static int run_enrol(struct kf_context *context, struct kf_error *err)
 {
     const char *role = kf_text_or(kf_args_text(&context->args, "role"), "");
@@ -184,9 +200,9 @@ static int run_enrol(struct kf_context *context, struct kf_error *err)
     struct kf_enrolment key = {.name = kf_context_word(context),
                                .role = (enum kf_role)found,
                                .target = kf_args_text(&context->args, "target")};
-    struct folder folder;
-    int rc = folder_open(context, &folder, err);
-    if (rc == 0)
+    struct folder folder = {.lock = -1};
+    int rc = check_replaceable(context->arena, path, key.name, err);
+    if (rc == 0 && (rc = folder_open(context, &folder, err)) == 0)
         rc = issue_key(context, &folder, &key, context->client.credentials.coordinator_key, path,
                        err);
     if (rc == 0)

@@ -108,6 +108,10 @@ static const char *why_waiting(struct kf_sched *sched, struct kf_arena *arena,
     if (census.absent)
         return kf_arena_printf(arena, "no agent that can run it is connected; %s was",
                                census.absent->host.name);
+    struct kf_error gone; /* from the inventory, since the job was submitted */
+    if (route->selector.terms.count &&
+        kf_fleet_check_selector(&sched->fleet, &route->selector, &gone) < 0)
+        return kf_arena_strdup(arena, gone.text);
     return kf_text_or(now.problem, "no agent there has connected yet");
 }
 

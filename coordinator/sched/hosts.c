@@ -67,6 +67,13 @@ void kf_sched_end_session(struct kf_sched_host *host)
     host->ready = false;
 }
 
+void kf_sched_doubt_host(struct kf_sched *sched, struct kf_sched_host *host)
+{
+    host->host.unconfirmed = true;
+    host->doubted_ms = sched->now_ms;
+    sched->fleet_version++;
+}
+
 void kf_sched_lose_host(struct kf_sched *sched, struct kf_sched_host *host)
 {
     kf_sched_end_session(host);
@@ -195,11 +202,8 @@ enum kf_verdict kf_sched_hello(struct kf_sched *sched, struct kf_sched_host *hos
     if (!same && reachable && host->host.online && host->last_session &&
         sched->now_ms - host->heard_ms <= LIVE_HEARTBEATS * kf_sched_heartbeat_ms(sched))
         return KF_TAKEN;
-    if (!same || !host->host.online) {
-        host->host.unconfirmed = true;
-        sched->fleet_version++;
-        host->doubted_ms = sched->now_ms;
-    }
+    if (!same || !host->host.online)
+        kf_sched_doubt_host(sched, host);
     if (!host->host.online)
         kf_act(sched, KF_DO_SAVE_HOST, NULL)->host = host;
     host->host.online = true;
@@ -217,7 +221,7 @@ enum kf_verdict kf_sched_hello(struct kf_sched *sched, struct kf_sched_host *hos
 enum kf_verdict kf_sched_hear(struct kf_sched *sched, struct kf_sched_host *host,
                               const struct kf_update *update)
 {
-    bool same = kf_hash_equal(host->boot, update->boot);
+    bool same = host->last_session && kf_hash_equal(host->boot, update->boot);
     if (same && (update->session < host->last_session ||
                  (update->session == host->session && update->seq <= host->received)))
         return KF_IGNORE;

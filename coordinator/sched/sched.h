@@ -172,6 +172,8 @@ void kf_sched_report(struct kf_sched *sched, struct kf_sched_host *host,
 bool kf_sched_stamp(struct kf_sched_host *host, struct kf_orders *orders);
 /* Its next update is answered with a reset. Its lease runs on. */
 void kf_sched_end_session(struct kf_sched_host *host);
+/* Requests wait a few heartbeats for its next state, rather than go by its last. */
+void kf_sched_doubt_host(struct kf_sched *sched, struct kf_sched_host *host);
 
 /* Questions. */
 struct kf_host_status kf_sched_host_status(struct kf_arena *arena,
