@@ -57,6 +57,7 @@ class Kfleet:
         self.home = self.folder / "home"
         self.executable = executable
         self.processes = []
+        self.prefix = ()  # for commands that are given none
         sanitizer_log = f"log_path={self.folder}/sanitizer"
         self.env = {
             "PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
@@ -70,7 +71,7 @@ class Kfleet:
         }
 
     def _launch(self, argv, env, prefix):
-        command = [*prefix, self.executable, *map(str, argv)]
+        command = [*(prefix or self.prefix), self.executable, *map(str, argv)]
         variables = {k: str(v) for k, v in {**self.env, **(env or {})}.items() if v is not None}
         return command, {"env": variables, "cwd": self.folder, "stdin": subprocess.DEVNULL}
 
@@ -82,6 +83,11 @@ class Kfleet:
         )
         assert status in (None, done.returncode), f"exit {done.returncode}: {argv}\n{done.stderr}"
         return done
+
+    def preloading(self, library):
+        """The variables that load a library ahead of the sanitizer's own."""
+        options = self.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0"
+        return {"LD_PRELOAD": library, "ASAN_OPTIONS": options}
 
     def json(self, command, *argv, **how):
         return records_of(self(*command.split(), "--json", *argv, **how).stdout)
@@ -130,6 +136,7 @@ class Kfleet:
             except (subprocess.TimeoutExpired, ValueError):
                 process.kill()
                 process.wait()
+        self.prefix = ()
         self("stop")
         reports = [path.read_text() for path in self.folder.glob("sanitizer.*")]
         reports = [text for text in reports if "ERROR" in text or "runtime error" in text]
