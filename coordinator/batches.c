@@ -88,14 +88,20 @@ void kf_drop_abandoned_batches(struct kf_server *server)
     }
 }
 
+int kf_find_asked_batch(const struct kf_call *call, int64_t *ret_row, struct kf_batch_info *ret,
+                        struct kf_error *err)
+{
+    const struct kf_batch_request *request = call->body;
+    kf_save_batches(call->server);
+    return kf_store_find_batch(call->server->store, call->arena, request->batch, ret_row, ret, err);
+}
+
 int kf_on_cancel(const struct kf_call *call, struct kf_error *err)
 {
     struct kf_server *server = call->server;
-    const struct kf_batch_request *request = call->body;
     struct kf_batch_info info;
     int64_t row;
-    kf_save_batches(server);
-    int rc = kf_store_find_batch(server->store, call->arena, request->batch, &row, &info, err);
+    int rc = kf_find_asked_batch(call, &row, &info, err);
     if (rc < 0)
         return rc;
     if (call->role != KF_ROLE_ADMIN && strcmp(info.owner, call->name) != 0)
@@ -123,7 +129,7 @@ int kf_on_failures(const struct kf_call *call, struct kf_error *err)
     const struct kf_batch_request *request = call->body;
     struct kf_batch_info info;
     int64_t row;
-    int rc = kf_store_find_batch(store, call->arena, request->batch, &row, &info, err);
+    int rc = kf_find_asked_batch(call, &row, &info, err);
     if (rc < 0)
         return rc;
     struct kf_item_page page = kf_store_failures(store, call->arena, row, request->after);

@@ -131,6 +131,9 @@ struct kf_batch *kf_batch_open(struct kf_server *server, int64_t row,
                                const struct kf_batch_info *info);
 void kf_batch_free(struct kf_server *server, struct kf_batch *batch);
 void kf_batch_changed(struct kf_server *server, struct kf_batch *batch);
+/* For a call whose body is a kf_batch_request. The counts are up to date. */
+int kf_find_asked_batch(const struct kf_call *call, int64_t *ret_row, struct kf_batch_info *ret,
+                        struct kf_error *err);
 /* Counts a final record and gives it its seq. */
 void kf_batch_count(struct kf_server *server, struct kf_batch *batch, struct kf_ending *ending);
 void kf_end_job(struct kf_server *server, struct kf_batch *batch, int64_t job,

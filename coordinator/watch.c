@@ -68,8 +68,7 @@ int kf_on_watch(const struct kf_call *call, struct kf_error *err)
     const struct kf_batch_request *request = call->body;
     struct kf_batch_info info;
     int64_t row;
-    kf_save_batches(server);
-    int rc = kf_store_find_batch(server->store, call->arena, request->batch, &row, &info, err);
+    int rc = kf_find_asked_batch(call, &row, &info, err);
     if (rc < 0)
         return rc;
     if (request->after > info.done)

@@ -183,7 +183,7 @@ static int check_replaceable(struct kf_arena *arena, const char *path, const cha
         return 0;
     if (kf_credentials_load(arena, path, &old, NULL) < 0)
         return kf_fail(err, -EINVAL, "%s exists and is no key file; give -o another", path);
-    if (old.role == KF_ROLE_ADMIN && strcmp(old.name, name) != 0)
+    if (old.role == KF_ROLE_ADMIN && !kf_text_equal(old.name, name))
         return kf_fail(err, -EINVAL, "%s is the admin key of %s; give -o another", path, old.name);
     return 0;
 }
