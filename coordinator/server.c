@@ -13,8 +13,9 @@
 #include <signal.h>
 
 enum {
-    SLICE_MS = 8,   /* for messages, and again for other work, in each turn */
+    SLICE_MS = 4,   /* for messages, and again for other work, in each turn */
     GATHER_MS = 15, /* that a commit waits for company, if nobody waits for it */
+    REST_MS = 6,    /* at most, between two commits */
     TICK_MS = 100,
     RETRY_MS = 1000,   /* between tries of a store that could not be written */
     FAREWELL_MS = 5000 /* that the embedded agent gets to hand its jobs back */
@@ -24,6 +25,7 @@ struct loop {
     struct kf_server server;
     struct event *events[5], *timer;
     bool handshakes, reload, backlog;
+    int64_t rested_ms; /* before which no write is committed, so that a busy fleet's are shared */
     int64_t commit_ms, retry_ms, tended_ms, stop_ms; /* when each is due; 0 if it is not */
 };
 
@@ -96,7 +98,11 @@ static int commit(struct loop *loop, struct kf_error *err)
     kf_answer_stack_waits(server, false);
     KF_RING_EACH (agent, &server->ordered, struct kf_agent, in_ordered)
         kf_seal_orders(server, agent);
+    int64_t started_ms = kf_now_ms();
+    bool writes = kf_store_has_changes(server->store);
     int rc = kf_store_commit(server->store, err);
+    if (writes)
+        loop->rested_ms = kf_now_ms() + KF_MIN(3 * (kf_now_ms() - started_ms), REST_MS);
     if (rc < 0) {
         kf_log(KF_LOG_ERROR, "%s", err->text);
         server->trouble = *err;
@@ -165,7 +171,9 @@ static int turn(struct loop *loop, struct kf_error *err)
     bool changed = kf_store_has_changes(server->store);
     if (changed && !loop->commit_ms)
         loop->commit_ms = now + GATHER_MS;
-    if (server->hurry || !changed || kf_now_ms() >= loop->commit_ms)
+    if (changed && server->hurry && !loop->stop_ms)
+        loop->commit_ms = KF_MIN(loop->commit_ms, KF_MAX(loop->rested_ms, now));
+    if (!changed || loop->stop_ms || kf_now_ms() >= loop->commit_ms)
         return commit(loop, err);
     return 0;
 }

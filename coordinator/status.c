@@ -2,7 +2,7 @@
 #include "common/text.h"
 #include "coordinator/server.h"
 
-enum { PAGE_SLOTS = 10000, MOST_LINES = 1000 };
+enum { DETAILED_SLOTS = 64, PAGE_SLOTS = 10000, MOST_LINES = 1000 };
 
 int kf_on_ping(const struct kf_call *call, struct kf_error *err)
 {
@@ -59,6 +59,28 @@ static void add_overview(const struct kf_call *call, const struct kf_selector *s
     status->waiting.count = waits.count;
 }
 
+static bool is_large(const struct kf_fleet *fleet, const struct kf_selector *selector)
+{
+    size_t slots = 0;
+    KF_EACH (host, fleet->hosts)
+        if ((*host)->state && kf_selector_takes_host(selector, (*host)->target, (*host)->name))
+            slots += (*host)->state->slots.count;
+    return slots > DETAILED_SLOTS;
+}
+
+static void summarize(struct kf_host_status *host, bool brief)
+{
+    host->slot_count = (int64_t)host->slots.count;
+    host->device = host->slots.count ? host->slots.items[0].device : NULL;
+    size_t kept = 0;
+    KF_EACH (slot, host->slots) {
+        host->running += slot->job.has;
+        if (!brief || slot->reason)
+            host->slots.items[kept++] = *slot;
+    }
+    host->slots.count = kept;
+}
+
 int kf_on_status(const struct kf_call *call, struct kf_error *err)
 {
     struct kf_server *server = call->server;
@@ -74,6 +96,7 @@ int kf_on_status(const struct kf_call *call, struct kf_error *err)
     if (rc < 0 ||
         (selector.terms.count && (rc = kf_fleet_check_selector(fleet, &selector, err)) < 0))
         return rc;
+    status.brief = request->brief && is_large(fleet, &selector);
     if (!status.cursor)
         add_overview(call, &selector, &status);
     for (size_t slots = 0; (size_t)status.cursor < fleet->hosts.count && slots < PAGE_SLOTS;) {
@@ -84,6 +107,7 @@ int kf_on_status(const struct kf_call *call, struct kf_error *err)
         struct kf_host_status *line = KF_PUSH(call->arena, &status.hosts);
         *line = kf_sched_host_status(call->arena, host);
         line->version = ((const struct kf_agent *)host->user)->version;
+        summarize(line, status.brief);
         slots += line->slots.count + 1;
     }
     status.more = (size_t)status.cursor < fleet->hosts.count;

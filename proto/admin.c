@@ -10,6 +10,7 @@ KF_TABLE(kf_identity);
 static const struct kf_field kf_status_request_fields[] = {
     {KF_FIELD(kf_status_request, on)},
     {KF_FIELD(kf_status_request, after)},
+    {KF_FIELD(kf_status_request, brief)},
 };
 KF_TABLE(kf_status_request);
 
@@ -30,6 +31,9 @@ static const struct kf_field kf_host_status_fields[] = {
     {KF_FIELD(kf_host_status, target), .flags = KF_REQUIRED},
     {KF_FIELD(kf_host_status, state), .flags = KF_REQUIRED},
     {KF_FIELD(kf_host_status, version)},
+    {KF_FIELD(kf_host_status, device)},
+    {KF_FIELD(kf_host_status, slot_count)},
+    {KF_FIELD(kf_host_status, running)},
     {KF_FIELD(kf_host_status, busy)},
     {KF_FIELD(kf_host_status, reason)},
     {KF_FIELD_LIST(kf_host_status, slots, kf_slot_status)},
@@ -58,6 +62,7 @@ static const struct kf_field kf_fleet_status_fields[] = {
     {KF_FIELD_LIST(kf_fleet_status, hosts, kf_host_status)},
     {KF_FIELD(kf_fleet_status, cursor)},
     {KF_FIELD(kf_fleet_status, more)},
+    {KF_FIELD(kf_fleet_status, brief)},
     {KF_FIELD(kf_fleet_status, version)},
     {KF_FIELD(kf_fleet_status, problem)},
     {KF_FIELD_LIST(kf_fleet_status, environments, kf_env_status)},

@@ -17,6 +17,7 @@ extern const struct kf_table kf_identity_table;
 struct kf_status_request {
     const char *on;
     int64_t after;
+    bool brief; /* a large fleet lists only the slots that have a reason */
 };
 extern const struct kf_table kf_status_request_table;
 
@@ -33,6 +34,8 @@ struct kf_host_status {
     const char *host, *target;
     const char *state; /* online, connecting, offline, drained, unfit, or absent: never seen */
     const char *version;
+    const char *device; /* of its first slot */
+    int64_t slot_count, running;
     int64_t busy; /* attempts that it holds */
     const char *reason;
     struct {
@@ -63,7 +66,7 @@ struct kf_fleet_status {
         KF_LIST(struct kf_host_status);
     } hosts;
     int64_t cursor;
-    bool more;
+    bool more, brief;
     /* The rest is on the first page only. */
     const char *version, *problem;
     struct {

@@ -1,9 +1,9 @@
 #include "cli/client/fleet_status.h"
 
-int kf_fetch_status(struct kf_client *client, struct kf_arena *arena, const char *on,
-                    struct kf_fleet_status *ret, struct kf_error *err)
+int kf_fetch_status(struct kf_client *client, struct kf_arena *arena,
+                    struct kf_status_request request, struct kf_fleet_status *ret,
+                    struct kf_error *err)
 {
-    struct kf_status_request request = {.on = on};
     int rc = KF_CALL(client, arena, KF_MSG_STATUS, kf_status_request, &request, kf_fleet_status,
                      ret, err);
     while (rc == 0 && ret->more) {

@@ -3,6 +3,7 @@
 #include "cli/client/client.h"
 #include "proto/admin.h"
 
-/* Every page of it. `on` may be NULL. */
-int kf_fetch_status(struct kf_client *client, struct kf_arena *arena, const char *on,
-                    struct kf_fleet_status *ret, struct kf_error *err);
+/* Every page of it. */
+int kf_fetch_status(struct kf_client *client, struct kf_arena *arena,
+                    struct kf_status_request request, struct kf_fleet_status *ret,
+                    struct kf_error *err);

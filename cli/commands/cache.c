@@ -109,7 +109,8 @@ static int find_gpu_id(struct kf_context *context, const char *place, const char
     const char *colon = strchr(place, ':');
     const char *host = kf_arena_printf(context->arena, "host=%.*s", (int)(colon - place), place);
     struct kf_fleet_status status;
-    int rc = kf_fetch_status(&context->client, context->arena, host, &status, err);
+    int rc = kf_fetch_status(&context->client, context->arena,
+                             (struct kf_status_request){.on = host}, &status, err);
     if (rc < 0)
         return rc;
     KF_EACH (each, status.hosts)

@@ -91,8 +91,9 @@ static int examine(struct kf_context *context, struct kf_findings *findings, str
             (struct kf_finding){"peaks", false, kf_arena_strdup(arena, err->text), NULL};
     if ((!context->client.config &&
          (rc = examine_this_machine(context, &stack, findings, err)) < 0) ||
-        (rc = kf_fetch_status(&context->client, arena, kf_args_text(&context->args, "on"), &status,
-                              err)) < 0)
+        (rc = kf_fetch_status(&context->client, arena,
+                              (struct kf_status_request){.on = kf_args_text(&context->args, "on")},
+                              &status, err)) < 0)
         return rc;
     *KF_PUSH(arena, findings) = (struct kf_finding){
         "coordinator", !status.problem,

@@ -22,12 +22,15 @@ static bool is_starting(const struct kf_fleet_status *status)
 
 static int run_status(struct kf_context *context, struct kf_error *err)
 {
+    enum kf_format format = context->out.format;
+    struct kf_status_request request = {.on = kf_args_text(&context->args, "on"),
+                                        .brief = format == KF_FORMAT_TEXT ||
+                                                 format == KF_FORMAT_MARKDOWN};
     struct kf_fleet_status status;
     int64_t deadline = context->client.config ? 0 : kf_now_ms() + STARTING_MS;
     int rc;
     /* The embedded agent may have been started by this very command. */
-    while ((rc = kf_fetch_status(&context->client, context->arena,
-                                 kf_args_text(&context->args, "on"), &status, err)) == 0 &&
+    while ((rc = kf_fetch_status(&context->client, context->arena, request, &status, err)) == 0 &&
            is_starting(&status) && kf_now_ms() < deadline)
         kf_sleep_ms(20);
     if (rc < 0)

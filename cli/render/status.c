@@ -4,9 +4,6 @@
 #include "common/text.h"
 #include "proto/json_codec.h"
 
-/* Past this many slots, text shows a host's own slots only where something is amiss. */
-enum { DETAILED_SLOTS = 64 };
-
 static void put_lines(struct kf_output *out, const char *type, const struct kf_table *table,
                       const void *items, size_t count)
 {
@@ -39,33 +36,24 @@ static void add_row(struct kf_sheet *sheet, struct kf_arena *arena,
     kf_sheet_set(sheet, "reason", KF_COLUMN_ALERT, kf_text_or(slot->reason, host->reason));
 }
 
-static void add_brief_rows(struct kf_sheet *sheet, struct kf_arena *arena,
-                           const struct kf_host_status *host)
+static struct kf_slot_status all_slots(struct kf_arena *arena, const struct kf_host_status *host)
 {
-    size_t running = 0, count = host->slots.count;
-    KF_EACH (slot, host->slots)
-        running += slot->job.has;
-    add_row(sheet, arena, host,
-            &(struct kf_slot_status){
-                .slot = count ? kf_arena_printf(arena, "all %zu", count) : NULL,
-                .device = count ? host->slots.items[0].device : NULL,
-                .state = running ? kf_arena_printf(arena, "%zu running", running) : "idle",
-                .queued = host->busy - (int64_t)running});
-    KF_EACH (slot, host->slots)
-        if (slot->reason)
-            add_row(sheet, arena, host, slot);
+    return (struct kf_slot_status){
+        .slot = host->slot_count ? kf_arena_printf(arena, "all %s", number(arena, host->slot_count))
+                                 : NULL,
+        .device = host->device,
+        .state = host->running ? kf_arena_printf(arena, "%s running", number(arena, host->running))
+                               : "idle",
+        .queued = host->busy - host->running};
 }
 
 static void add_hosts(struct kf_output *out, struct kf_sheet *sheet, struct kf_arena *arena,
                       const struct kf_fleet_status *status)
 {
-    size_t slots = 0;
-    KF_EACH (host, status->hosts)
-        slots += host->slots.count;
     KF_EACH (host, status->hosts) {
-        if (!host->slots.count || (slots > DETAILED_SLOTS && out->format != KF_FORMAT_CSV)) {
-            add_brief_rows(sheet, arena, host);
-            continue;
+        if (status->brief || !host->slots.count) {
+            struct kf_slot_status whole = all_slots(arena, host);
+            add_row(sheet, arena, host, &whole);
         }
         KF_EACH (slot, host->slots) {
             add_row(sheet, arena, host, slot);

@@ -30,7 +30,8 @@ static int set_up(struct kf_store *store, bool writer, off_t size, struct kf_err
     /* WAL needs shared memory, which a network file system does not give. */
     kf_db_script(store, kf_path_on_network(store->path) ? "PRAGMA journal_mode = TRUNCATE"
                                                         : "PRAGMA journal_mode = WAL");
-    kf_db_script(store, "PRAGMA synchronous = FULL; PRAGMA cache_size = -65536;"
+    /* A larger page cache is slower: a commit that split a page walks all of it. */
+    kf_db_script(store, "PRAGMA synchronous = FULL; PRAGMA cache_size = -8192;"
                         "PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY");
     return kf_store_commit(store, err);
 }
