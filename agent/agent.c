@@ -1,5 +1,6 @@
 #include "agent/agent.h"
 
+#include "agent/files/transfers.h"
 #include "agent/session.h"
 #include "agent/stacks/python.h"
 #include "agent/stacks/variables.h"
@@ -90,6 +91,7 @@ static void open_parts(struct agent *agent)
             event_add(agent->events[i], NULL);
 
     kf_children_open(host);
+    kf_transfers_open(host);
     discard_leftovers(host);
     find_gpus(host);
     kf_attempts_open(&agent->attempts, kf_arena_printf(&host->arena, "%s/spool", host->folder),
@@ -108,6 +110,7 @@ static void close_parts(struct agent *agent)
     kf_session_free(agent->session);
     kf_attempts_close(&agent->attempts);
     kf_stacks_close(&agent->stacks);
+    kf_transfers_close(&agent->host);
     kf_children_close(&agent->host);
     kf_slots_close(&agent->slots); /* the locks go only once the jobs' processes have */
     for (size_t i = 0; i < KF_COUNT(agent->events); i++)
@@ -151,6 +154,7 @@ static int turn(struct agent *agent, struct kf_error *err)
         tick(agent, now);
     kf_wake_at(host, agent->tick_ms);
     kf_children_advance(host);
+    kf_transfers_advance(host);
     kf_stacks_advance(&agent->stacks);
     if (agent->stop_asked && !agent->stop_ms) {
         agent->stop_ms = now + FLUSH_MS;

@@ -17,6 +17,7 @@ struct kf_agent_host {
     const char *folder; /* the state folder, absolute */
     struct event_base *base;
     struct kf_children *children;
+    struct kf_transfers *transfers;
     struct kf_gpus gpus;
     struct kf_peaks *peaks; /* loaded on first use */
     struct kf_map ceilings; /* measured ones, as far as they have been read */

@@ -177,18 +177,6 @@ static bool take_lock(struct kf_slots *slots, struct kf_slot *slot)
     return rc == 0;
 }
 
-/* Files come in here: a job's workspace must be in place, and job->workspace set, before its runner
- * starts. They go out in `leave`. */
-static void enter(struct kf_job *job)
-{
-    const struct kf_kind *kind = job->runner->kind;
-    if (kind->workspace && !kf_hash_is_zero(kind->workspace(job->request)))
-        kf_job_fail(job, KF_STATUS_ERROR, "this agent cannot fetch a workspace");
-    else
-        job->runner->start(job);
-}
-
-/* The last moment at which the job's folder is as the job left it, artifacts included. */
 static struct kf_turn leave(struct kf_slot *slot)
 {
     struct kf_turn turn = slot->turn;
@@ -223,7 +211,7 @@ static void begin(struct kf_slots *slots, struct kf_attempt *attempt,
         return;
     }
     job->request = request;
-    enter(job);
+    kf_task_enter(task);
     kf_task_advance(task);
 }
 

@@ -23,8 +23,9 @@ struct kf_args {
     struct {
         KF_LIST(struct kf_arg);
     } given;
-    struct kf_strings words;   /* that are no option */
-    struct kf_strings command; /* after -- */
+    struct kf_strings words;          /* that are no option */
+    struct kf_strings command;        /* after -- */
+    struct kf_workspaces *workspaces; /* in a plan: where those that the options name are kept */
 };
 
 /* `tables` ends with NULL. Options and words may come in any order; - and _ in a flag are the

@@ -3,6 +3,7 @@
 
 #include "cli/client/client.h"
 #include "cli/render/output.h"
+#include "proto/record.h"
 
 enum kf_exit {
     KF_EXIT_OK,
@@ -13,11 +14,18 @@ enum kf_exit {
     KF_EXIT_INTERRUPTED = 130,
 };
 
+struct kf_context;
+/* May call the coordinator. `alone`: it is its batch's only job. A failure is told, and fails the
+ * command once the batch is over. */
+typedef int kf_record_hook(struct kf_context *context, const struct kf_record *record, bool alone,
+                           struct kf_error *err);
+
 struct kf_context {
     struct kf_arena *arena;
     struct kf_args args;
-    struct kf_output out;    /* open if the command has kf_output_options */
-    struct kf_client client; /* set up if it has kf_client_options; connects on first use */
+    struct kf_output out;      /* open if the command has kf_output_options */
+    struct kf_client client;   /* set up if it has kf_client_options; connects on first use */
+    kf_record_hook *on_record; /* called before each record of a batch is shown; may be NULL */
 };
 
 struct kf_command {
@@ -25,7 +33,7 @@ struct kf_command {
     const char *usage;
     const char *summary; /* NULL hides it */
     const char *example;
-    const struct kf_option *options[10];
+    const struct kf_option *options[12];
     size_t least_words, most_words;
     bool takes_command; /* after -- */
     /* Gives an exit status, or a negative errno with its text in err. */

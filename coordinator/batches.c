@@ -2,7 +2,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "coordinator/server.h"
+#include "coordinator/depot.h"
 
 #define ABANDONED_MS (300 * KF_SECOND)
 
@@ -23,6 +23,8 @@ struct kf_batch *kf_batch_open(struct kf_server *server, int64_t row,
 
 void kf_batch_free(struct kf_server *server, struct kf_batch *batch)
 {
+    if (server->depot)
+        server->depot->held_in_doubt = true;
     kf_map_remove_text(&server->batches, batch->info.batch);
     kf_ring_remove(&batch->in_all);
     kf_ring_remove(&batch->in_changed);

@@ -1,7 +1,7 @@
 /* Checks each message's sender, role and body, and passes it to its handler. */
 #include "common/clock.h"
 #include "common/log.h"
-#include "coordinator/server.h"
+#include "coordinator/depot.h"
 
 static const struct {
     kf_handler *handle;
@@ -18,6 +18,9 @@ static const struct {
     [KF_MSG_RESULTS] = {kf_on_results, &kf_query_table, true},
     [KF_MSG_LOGS] = {kf_on_logs, &kf_job_log_table, true},
     [KF_MSG_CACHE_STATS] = {kf_on_cache_stats, &kf_purge_table, true},
+    [KF_MSG_BLOB_GET] = {kf_on_blob_get, &kf_chunk_table, true},
+    [KF_MSG_BLOB_PUT] = {kf_on_blob_put, &kf_chunk_table},
+    [KF_MSG_BLOBS_MISSING] = {kf_on_blobs_missing, &kf_blob_list_table, true},
     [KF_MSG_USE_STACK] = {kf_on_use_stack, &kf_stack_use_table},
     [KF_MSG_SUBMIT] = {kf_on_submit, &kf_submission_table},
     [KF_MSG_CANCEL] = {kf_on_cancel, &kf_batch_request_table},

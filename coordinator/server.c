@@ -7,6 +7,7 @@
 #include "common/notify.h"
 #include "common/process.h"
 #include "common/text.h"
+#include "coordinator/depot.h"
 #include "coordinator/keys.h"
 
 #include <event2/event.h>
@@ -136,6 +137,7 @@ static void tend(struct loop *loop)
     struct kf_server *server = &loop->server;
     int64_t idle_exit_ms = server->options->idle_exit_ms;
     kf_notify_alive();
+    kf_depot_tend(server);
     if (server->sched)
         kf_drop_abandoned_batches(server);
     if (server->batches.count)
@@ -258,6 +260,8 @@ static int start(struct loop *loop, struct kf_error *err)
                                &server->listener, err)) < 0)
         return rc;
     watch_events(loop);
+    if ((rc = kf_depot_open(server, err)) < 0)
+        return rc;
     kf_log(KF_LOG_INFO, "kfleet " KF_VERSION " listens on %s, with %zu unfinished batch%s",
            inventory->listen, server->batches.count, server->batches.count == 1 ? "" : "es");
     kf_notify("READY=1");
@@ -270,6 +274,7 @@ static void finish(struct loop *loop)
     kf_server_unload(server);
     kf_drop_watchers(server);
     kf_companion_tend(server, false);
+    kf_depot_close(server);
     for (size_t i = 0; loop->timer && i < KF_COUNT(loop->events); i++)
         event_free(loop->events[i]);
     if (loop->timer) {

@@ -30,6 +30,7 @@ struct kf_server {
     struct event_base *base;
     struct kf_listener *listener;
     struct kf_store *store;
+    struct kf_depot *depot;
     struct kf_sched *sched; /* NULL while the store cannot be written; `trouble` says why */
     struct kf_error trouble;
 

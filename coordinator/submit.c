@@ -1,7 +1,7 @@
 /* Turns items into jobs: one for each environment, served from the cache or queued. */
 #include "common/clock.h"
 #include "common/text.h"
-#include "coordinator/server.h"
+#include "coordinator/depot.h"
 
 #define MAX_ITEM_BYTES (512 * KF_KIB)
 #define MAX_TIMEOUT_S 1e8
@@ -96,6 +96,13 @@ static void add_from_the_past(struct kf_server *server, struct kf_batch *batch,
                                                               to->now.problem)});
 }
 
+static struct kf_hash workspace_of(const struct kf_item *item, const struct kf_placed *placed)
+{
+    const struct kf_kind *kind = placed->destination->kind;
+    return !item->error && kind->workspace ? kind->workspace(placed->request)
+                                           : (struct kf_hash){{0}};
+}
+
 static void admit(struct kf_server *server, struct kf_batch *batch, const struct kf_item *item,
                   const struct kf_placed *placed)
 {
@@ -111,8 +118,8 @@ static void admit(struct kf_server *server, struct kf_batch *batch, const struct
                   (struct kf_ending){.status = KF_STATUS_ERROR, .error = item->error});
         return;
     }
-    if (to->kind->workspace && !kf_hash_is_zero(to->kind->workspace(placed->request)))
-        kf_store_pin_workspace(server->store, batch->row, to->kind->workspace(placed->request));
+    if (!kf_hash_is_zero(workspace_of(item, placed)))
+        kf_store_pin_workspace(server->store, batch->row, workspace_of(item, placed));
     if (to->past_only) {
         add_from_the_past(server, batch, to, job);
     } else if (to->now.pending || !to->now.envs.count) {
@@ -237,6 +244,20 @@ static int place_all(const struct kf_call *call, int64_t jobs, struct kf_placed 
     return rc;
 }
 
+static int hold_workspaces(const struct kf_call *call, const struct kf_placed *placed,
+                           struct kf_error *err)
+{
+    const struct kf_submission *chunk = call->body;
+    struct kf_hash last = {{0}};
+    int rc = 0;
+    for (size_t i = 0; i < chunk->items.count && rc == 0; i++) {
+        struct kf_hash name = workspace_of(&chunk->items.items[i], &placed[i]);
+        if (!kf_hash_is_zero(name) && !kf_hash_equal(name, last))
+            rc = kf_workspace_hold(call->server->depot, last = name, err);
+    }
+    return rc;
+}
+
 int kf_on_submit(const struct kf_call *call, struct kf_error *err)
 {
     struct kf_server *server = call->server;
@@ -263,7 +284,8 @@ int kf_on_submit(const struct kf_call *call, struct kf_error *err)
                        chunk->batch, (long long)info.received, (long long)info.items);
 
     struct kf_placed *placed = kf_arena_alloc(call->arena, chunk->items.count * sizeof *placed);
-    if ((rc = place_all(call, info.jobs, placed, err)) < 0)
+    if ((rc = place_all(call, info.jobs, placed, err)) < 0 ||
+        (rc = hold_workspaces(call, placed, err)) < 0)
         return rc;
     if (!batch)
         batch = kf_batch_open(server, kf_store_save_batch(server->store, 0, &info), &info);

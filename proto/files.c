@@ -7,6 +7,7 @@ static const struct kf_field kf_file_fields[] = {
     {KF_FIELD(kf_file, executable)},
     {KF_FIELD(kf_file, folder)},
     {KF_FIELD(kf_file, link)},
+    {KF_FIELD(kf_file, skipped)},
 };
 KF_TABLE(kf_file);
 

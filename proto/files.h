@@ -7,17 +7,26 @@
 #define KF_MAX_WORKSPACE (2048 * KF_MIB)
 #define KF_MAX_BLOB (2048 * KF_MIB)
 #define KF_MAX_MANIFEST (64 * KF_MIB)
+#define KF_MAX_FILES 100000
 #define KF_BLOB_CHUNK KF_MIB
+#define KF_BLOB_FOLDER "blobs" /* beside the store, and in an agent's state */
 
 struct kf_file {
     const char *path; /* relative, with no empty, . or .. part */
     struct kf_hash blob;
     int64_t size;
     bool executable;
-    bool folder;      /* an empty one; it has no blob */
-    const char *link; /* where a symbolic link points, inside the folder; it has no blob */
+    bool folder;         /* an empty one; it has no blob */
+    const char *link;    /* where a symbolic link points, inside the folder; it has no blob */
+    const char *skipped; /* among artifacts: why this file or glob brought nothing back */
 };
 extern const struct kf_table kf_file_table;
+
+static inline bool kf_file_has_blob(const struct kf_file *file)
+{
+    return !file->folder && !file->link && !file->skipped;
+}
+
 struct kf_files {
     KF_LIST(struct kf_file);
 };

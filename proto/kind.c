@@ -44,3 +44,13 @@ struct kf_hash kf_request_key(const struct kf_kind *kind, const void *request)
 {
     return kf_pack_key(kind->name, kind->request, request);
 }
+
+struct kf_files kf_record_artifacts(struct kf_arena *arena, const struct kf_record *record)
+{
+    const struct kf_kind *kind = kf_kind_find(record->kind);
+    void *result;
+    if (!kind || !kind->artifacts || !record->result.size ||
+        kf_result_unpack(arena, kind, record->result, &result, NULL) < 0)
+        return (struct kf_files){0};
+    return *kind->artifacts(result);
+}

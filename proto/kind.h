@@ -42,3 +42,5 @@ int kf_request_unpack(struct kf_arena *arena, const struct kf_kind *kind, struct
 int kf_result_unpack(struct kf_arena *arena, const struct kf_kind *kind, struct kf_bytes packed,
                      void **ret, struct kf_error *err);
 struct kf_hash kf_request_key(const struct kf_kind *kind, const void *request);
+/* Empty if it has none. An entry with `skipped` set says why something is not there. */
+struct kf_files kf_record_artifacts(struct kf_arena *arena, const struct kf_record *record);

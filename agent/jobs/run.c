@@ -51,6 +51,9 @@ static void on_ended(struct kf_job *job, const struct kf_outcome *outcome)
         else
             report.status = KF_STATUS_OK;
     }
+    if (report.status != KF_STATUS_CRASHED && !ending->start_error)
+        KF_EACH (glob, request->fetch)
+            kf_job_attach(job, NULL, *glob);
     kf_job_finish(job, &report, &result);
 }
 

@@ -23,7 +23,7 @@ struct kf_job {
     const void *request;
     const struct kf_env *env;
     struct kf_hash env_hash;
-    const char *workspace; /* the folder that holds the request's workspace, if it has one */
+    const char *workspace; /* the job's own copy of the request's workspace, if it has one */
     bool foreign;          /* a stranger's process is on the GPU */
 
     double timeout_s;
@@ -74,6 +74,11 @@ void kf_job_meet_worker(struct kf_job *job, kf_job_next *next);
 struct kf_env kf_job_worker_env(struct kf_job *job);
 /* A folder that is empty when the job starts and emptied after it; NULL if it cannot be made. */
 const char *kf_job_scratch(struct kf_job *job, struct kf_error *err);
+
+/* Before kf_job_finish: brings back the files of `folder` (NULL: the workspace, or else the scratch
+ * folder) that a name or glob matches. They become the result's artifacts, under their paths from
+ * that folder, and the job ends once the coordinator has them. */
+void kf_job_attach(struct kf_job *job, const char *folder, const char *glob);
 
 /* The runner sets what it knows: status, error, flags, result and so on. The output is job->log,
  * unless the report has one. `result` (may be NULL) is of the kind's result table. */

@@ -34,8 +34,12 @@ void kf_job_allow(struct kf_job *job, double seconds)
 void kf_job_finish(struct kf_job *job, const struct kf_report *report, const void *result)
 {
     struct kf_task *task = task_of(job);
-    task->state = KF_TASK_ENDED;
     task->report = *report;
+    if (result && task->files.wishes.count) {
+        kf_task_send_files(task, result);
+        return;
+    }
+    task->state = KF_TASK_ENDED;
     if (result)
         task->report.result = kf_pack(&job->arena, job->runner->kind->result, result);
     if (task->report.result.size > KF_MAX_RESULT)
@@ -315,6 +319,8 @@ static bool expire(struct kf_task *task)
 
 static bool advance_step(struct kf_task *task)
 {
+    if (task->step == KF_STEP_FILES)
+        return kf_task_advance_files(task);
     if (task->step == KF_STEP_COMMAND)
         return advance_command(task);
     return task->under_way ? advance_question(task) : advance_to_worker(task);
@@ -343,6 +349,7 @@ void kf_task_vacate(struct kf_task *task)
         kf_station_stop_commands(station);
     else if (task->under_way)
         kf_worker_dismiss(&station->worker, station);
+    kf_task_drop_files(task);
     if (task->used_scratch)
         kf_station_tidy_scratch(station);
 }

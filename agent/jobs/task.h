@@ -1,6 +1,7 @@
 /* A job or a probe as its owner sees it: drives the runner through its steps. */
 #pragma once
 
+#include "agent/jobs/files.h"
 #include "agent/jobs/runner.h"
 #include "agent/jobs/station.h"
 
@@ -10,7 +11,7 @@ enum kf_task_state {
     KF_TASK_REFUTED, /* the stack proved not to be in the job's environment */
 };
 
-enum kf_step { KF_STEP_COMMAND, KF_STEP_QUESTION, KF_STEP_MEETING };
+enum kf_step { KF_STEP_COMMAND, KF_STEP_QUESTION, KF_STEP_MEETING, KF_STEP_FILES };
 
 struct kf_task {
     struct kf_job job;
@@ -32,9 +33,10 @@ struct kf_task {
     struct kf_order order;
     struct kf_bytes question;
     struct kf_transcript out, err;
+    struct kf_task_files files;
 };
 
-/* The owner fills in the rest of task->job, then calls the runner's probe or start with it. */
+/* The owner fills in the rest of task->job, then calls the runner's probe, or kf_task_enter. */
 struct kf_task *kf_task_new(struct kf_station *station, struct kf_live_stack *stack,
                             const struct kf_runner *runner, double timeout_s);
 void kf_task_advance(struct kf_task *task);

@@ -1,5 +1,6 @@
 #include "cli/client/batch.h"
 
+#include "cli/client/files.h"
 #include "cli/client/follow.h"
 #include "cli/render/listing.h"
 #include "common/text.h"
@@ -51,6 +52,19 @@ static int dry_run(struct kf_context *context, struct kf_work *work, struct kf_e
     if (total.invalid)
         kf_buf_printf(&context->out.pending, ", %lld invalid", (long long)total.invalid);
     kf_buf_putc(&context->out.pending, '\n');
+    return 0;
+}
+
+static int send_workspaces(struct kf_follower *follower, const struct kf_plan *plan,
+                           struct kf_error *err)
+{
+    struct kf_courier courier = kf_client_courier(&follower->context->client);
+    KF_EACH (workspace, *kf_plan_workspaces(plan)) {
+        kf_progress_update(&follower->progress, follower->counts, "sending files");
+        int rc = kf_send_workspace(&courier, workspace, err);
+        if (rc < 0)
+            return rc;
+    }
     return 0;
 }
 
@@ -123,7 +137,10 @@ int kf_run_work(struct kf_context *context, struct kf_work *work, struct kf_erro
         return rc;
     kf_client_catch_interrupts();
     rc = kf_work_lend_stack(context, work, err);
-    if (rc < 0 || kf_args_has(&context->args, "dry-run")) {
+    bool dry = kf_args_has(&context->args, "dry-run");
+    if (rc == 0 && !dry && work->plan)
+        rc = send_workspaces(&follower, work->plan, err);
+    if (rc < 0 || dry) {
         kf_follower_close(&follower, -ECANCELED);
         return rc < 0 ? rc : dry_run(context, work, err);
     }

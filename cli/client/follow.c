@@ -67,6 +67,19 @@ static void count(struct kf_follower *follower, struct kf_arena *arena,
     }
 }
 
+static int call_hook(struct kf_follower *follower, const struct kf_record *record, bool alone,
+                     struct kf_error *err)
+{
+    struct kf_context *context = follower->context;
+    int rc = context->on_record ? context->on_record(context, record, alone, err) : 0;
+    if (rc == 0 || rc == -EINTR || rc == -ENOTCONN)
+        return rc;
+    kf_progress_clear(&follower->progress);
+    kf_tell("%s", err->text);
+    follower->hook_failed = true;
+    return 0;
+}
+
 static int show_page(struct kf_follower *follower, struct kf_arena *arena,
                      const struct kf_page *page, struct kf_error *err)
 {
@@ -74,11 +87,12 @@ static int show_page(struct kf_follower *follower, struct kf_arena *arena,
     const struct kf_batch_info *info = page->info;
     if (page->records.count && out->format == KF_FORMAT_JSON && isatty(out->file.fd))
         kf_progress_clear(&follower->progress);
+    bool alone = info->jobs == 1 && info->items == 1;
     KF_EACH (record, page->records) {
-        int rc = kf_renderer_add(follower->renderer, record, err);
-        if (rc < 0)
+        int rc = call_hook(follower, record, alone, err);
+        if (rc < 0 || (rc = kf_renderer_add(follower->renderer, record, err)) < 0)
             return rc;
-        count(follower, arena, record, info->jobs == 1 && info->items == 1);
+        count(follower, arena, record, alone);
     }
     kf_output_flush(out);
     follower->counts = (struct kf_progress_counts){info->jobs + info->items - info->received,
@@ -108,6 +122,8 @@ int kf_follow(struct kf_follower *follower, const char *batch, struct kf_error *
             rc = kf_client_send(client, KF_MSG_WATCH, &kf_batch_request_table, &request, err);
         if (rc == 0)
             rc = show_page(follower, &arena, &page, err);
+        if (rc == 0 && page.more && client->type != KF_MSG_WATCH) /* the hook took its place */
+            rc = kf_client_send(client, KF_MSG_WATCH, &kf_batch_request_table, &request, err);
     }
     kf_arena_done(&arena);
     return rc;
@@ -131,5 +147,6 @@ int kf_follower_close(struct kf_follower *follower, int rc)
                 kf_plural(follower->cancelled));
     if (follower->failures && follower->failures == follower->bad_inputs && !follower->answers)
         return KF_EXIT_USAGE;
-    return follower->failures || follower->cancelled ? KF_EXIT_FAILED : KF_EXIT_OK;
+    return follower->failures || follower->cancelled || follower->hook_failed ? KF_EXIT_FAILED
+                                                                              : KF_EXIT_OK;
 }

@@ -12,6 +12,7 @@ struct kf_follower {
     struct kf_progress progress;
     struct kf_progress_counts counts;
     int64_t answers, failures, bad_inputs, cancelled;
+    bool hook_failed;
     char note[512]; /* why nothing happens */
     int64_t noted_ms;
     bool told;

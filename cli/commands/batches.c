@@ -1,5 +1,6 @@
 /* batches, wait, cancel and retry. */
 #include "cli/client/batch.h"
+#include "cli/client/files.h"
 #include "cli/commands/commands.h"
 #include "cli/render/listing.h"
 #include "common/clock.h"
@@ -64,6 +65,7 @@ const struct kf_command kf_command_batches = {
 
 static int run_wait(struct kf_context *context, struct kf_error *err)
 {
+    context->on_record = kf_fetch_into_out_dir;
     return kf_wait_for_batch(context, kf_context_word(context), err);
 }
 
@@ -72,7 +74,7 @@ const struct kf_command kf_command_wait = {
     .usage = "BATCH [FLAGS]",
     .summary = "Show a batch's records as they come, until it is over",
     .example = "kfleet wait $(kfleet run --detach -- hostname)",
-    .options = {kf_output_options, kf_client_options},
+    .options = {kf_fetch_options, kf_output_options, kf_client_options},
     .least_words = 1,
     .most_words = 1,
     .run = run_wait,
@@ -123,6 +125,7 @@ static int run_retry(struct kf_context *context, struct kf_error *err)
     if (!work.listed.count)
         return kf_tell("batch %s has no failed or cancelled job", request.batch), KF_EXIT_OK;
     work.name = kf_text_or(kf_args_text(&context->args, "name"), page.name);
+    context->on_record = kf_fetch_into_out_dir;
     return kf_run_work(context, &work, err);
 }
 
@@ -131,7 +134,8 @@ const struct kf_command kf_command_retry = {
     .usage = "BATCH [FLAGS]",
     .summary = "Run a batch's failed and cancelled jobs again, as a new batch",
     .example = "kfleet retry 3f9c --timeout 600",
-    .options = {kf_job_options, kf_batch_options, kf_output_options, kf_client_options},
+    .options = {kf_job_options, kf_batch_options, kf_fetch_options, kf_output_options,
+                kf_client_options},
     .least_words = 1,
     .most_words = 1,
     .run = run_retry,

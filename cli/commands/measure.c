@@ -1,5 +1,6 @@
 /* The commands that plan jobs and run them. */
 #include "cli/client/batch.h"
+#include "cli/client/files.h"
 #include "cli/commands/commands.h"
 #include "cli/kinds.h"
 
@@ -22,6 +23,7 @@ const struct kf_command kf_command_trace = {
 
 static int run_run(struct kf_context *context, struct kf_error *err)
 {
+    context->on_record = kf_fetch_into_out_dir;
     return kf_plan_and_run(context, &kf_run_planner, err);
 }
 
@@ -30,7 +32,7 @@ const struct kf_command kf_command_run = {
     .usage = "[FLAGS] -- COMMAND...",
     .summary = "Run a command on a GPU of its own",
     .example = "kfleet run --axis N=1,2 -- echo {N}",
-    .options = {kf_run_flags, kf_point_options, KF_RUN_OPTIONS},
+    .options = {kf_run_flags, kf_fetch_options, kf_point_options, KF_RUN_OPTIONS},
     .takes_command = true,
     .run = run_run,
 };
@@ -38,6 +40,7 @@ const struct kf_command kf_command_run = {
 static int run_sweep(struct kf_context *context, struct kf_error *err)
 {
     struct kf_plan *plan;
+    context->on_record = kf_fetch_into_out_dir;
     if (kf_plan_from_file(context->arena, kf_planners, kf_context_word(context), &context->args,
                           &plan, err) < 0)
         return -EINVAL;
@@ -51,7 +54,7 @@ const struct kf_command kf_command_sweep = {
     .usage = "FILE.yaml [FLAGS]",
     .summary = "Run every job of a sweep file",
     .example = "kfleet sweep configs/sweeps/small.yaml --csv -o results.csv",
-    .options = {KF_RUN_OPTIONS},
+    .options = {kf_fetch_options, KF_RUN_OPTIONS},
     .least_words = 1,
     .most_words = 1,
     .run = run_sweep,

@@ -25,6 +25,7 @@ struct kf_plan {
         KF_LIST(struct kf_entry);
     } entries;
     size_t count;
+    struct kf_workspaces workspaces;
 };
 
 int kf_plan_add(struct kf_arena *arena, struct kf_plan *plan, struct kf_entry entry,

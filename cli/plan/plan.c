@@ -206,6 +206,7 @@ static int add_entry(struct kf_arena *arena, struct kf_plan *plan, struct kf_ent
 int kf_plan_add(struct kf_arena *arena, struct kf_plan *plan, struct kf_entry entry,
                 struct kf_error *err)
 {
+    entry.args.workspaces = &plan->workspaces;
     int rc = add_entry(arena, plan, &entry, err);
     /* A fault in one option already names its own line. */
     if (rc < 0 && err && entry.node &&
@@ -241,6 +242,11 @@ bool kf_plan_has_kind(const struct kf_plan *plan, const struct kf_kind *kind)
         if (entry->planner->kind == kind)
             return true;
     return false;
+}
+
+const struct kf_workspaces *kf_plan_workspaces(const struct kf_plan *plan)
+{
+    return &plan->workspaces;
 }
 
 struct kf_item kf_plan_item(struct kf_arena *arena, const struct kf_plan *plan, size_t index)

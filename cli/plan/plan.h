@@ -3,6 +3,7 @@
 
 #include "cli/args.h"
 #include "cli/plan/axes.h"
+#include "cli/plan/workspace.h"
 #include "proto/item.h"
 #include "proto/kind.h"
 
@@ -48,5 +49,6 @@ const char *kf_plan_name(const struct kf_plan *plan);
 /* Points times selectors, over all entries: at least 1 and at most KF_MAX_BATCH_JOBS. */
 size_t kf_plan_count(const struct kf_plan *plan);
 bool kf_plan_has_kind(const struct kf_plan *plan, const struct kf_kind *kind);
+const struct kf_workspaces *kf_plan_workspaces(const struct kf_plan *plan);
 /* A point that cannot be built gives an item with `error` set. */
 struct kf_item kf_plan_item(struct kf_arena *arena, const struct kf_plan *plan, size_t index);

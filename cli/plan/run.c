@@ -5,6 +5,9 @@
 #include "common/text.h"
 
 const struct kf_option kf_run_flags[] = {
+    {"dir", "DIR", .help = "run it in a copy of this folder, or of one that was pushed"},
+    {"workspace", "NAME", .help = "the same as --dir, for a name from `kfleet push`"},
+    {"fetch", "GLOB", "bring these files back from the job's folder", .repeats = true},
     {"repeat", "N", .help = "run it N times, each as a job of its own"},
     {0},
 };
@@ -54,22 +57,34 @@ static int add_repeats(struct kf_arena *arena, const struct kf_args *args, struc
     return rc;
 }
 
-static int prepare(struct kf_arena *arena, const struct kf_args *args, const char *folder,
-                   struct kf_axes *axes, void **ret_state, struct kf_error *err)
+static void use_axes(struct kf_arena *arena, const struct kf_strings *words, struct kf_axes *axes)
 {
-    (void)folder;
-    if (!args->command.count)
-        return kf_fail(err, -EINVAL, "give a command after --, such as: kfleet run -- nvidia-smi");
-    struct kf_run_request *pattern = *ret_state = KF_NEW(arena, struct kf_run_request);
-    pattern->command = args->command;
-    KF_EACH (word, args->command) {
+    KF_EACH (word, *words) {
         for (const char *at = *word; (at = strchr(at, '{')); at++) {
             size_t length = kf_name_length(at + 1);
             if (length && at[length + 1] == '}')
                 kf_axes_use(axes, kf_arena_copy(arena, at + 1, length));
         }
     }
-    return add_repeats(arena, args, axes, err);
+}
+
+static int prepare(struct kf_arena *arena, const struct kf_args *args, const char *folder,
+                   struct kf_axes *axes, void **ret_state, struct kf_error *err)
+{
+    if (!args->command.count)
+        return kf_fail(err, -EINVAL, "give a command after --, such as: kfleet run -- nvidia-smi");
+    struct kf_run_request *pattern = *ret_state = KF_NEW(arena, struct kf_run_request);
+    pattern->command = args->command;
+    pattern->fetch = kf_args_all(arena, args, "fetch");
+    use_axes(arena, &pattern->command, axes);
+    use_axes(arena, &pattern->fetch, axes);
+    const struct kf_arg *pushed = kf_args_find(args, "workspace");
+    if (pushed && kf_args_has(args, "dir"))
+        return kf_arg_fail(pushed, err, "a job has one folder; keep this or dir");
+    int rc = add_repeats(arena, args, axes, err);
+    return rc < 0 ? rc
+                  : kf_workspace_from_option(arena, args, folder, pushed ? "workspace" : "dir",
+                                             &pattern->workspace, err);
 }
 
 static int build(struct kf_arena *arena, const void *state, const struct kf_pairs *point, void *any,
@@ -79,9 +94,11 @@ static int build(struct kf_arena *arena, const void *state, const struct kf_pair
     const struct kf_run_request *pattern = state;
     struct kf_run_request *request = any;
     *request = *pattern;
-    request->command = (struct kf_strings){0};
+    request->command = request->fetch = (struct kf_strings){0};
     KF_EACH (word, pattern->command)
         *KF_PUSH(arena, &request->command) = fill_in(arena, *word, point);
+    KF_EACH (glob, pattern->fetch)
+        *KF_PUSH(arena, &request->fetch) = fill_in(arena, *glob, point);
     return 0;
 }
 

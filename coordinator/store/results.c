@@ -1,8 +1,11 @@
 #include "coordinator/store/results.h"
 
+#include "common/file.h"
 #include "common/text.h"
 #include "coordinator/store/db.h"
 #include "proto/pack.h"
+
+#include <unistd.h>
 
 enum { MAX_SUMMARY = 1000 };
 
@@ -134,18 +137,39 @@ struct kf_record kf_store_result(struct kf_store *store, struct kf_arena *arena,
     return record;
 }
 
+/* The blobs lie beside the store, so a reader with no coordinator can tell too. */
+static bool has_its_files(struct kf_store *store, const struct kf_kind *kind, int64_t id)
+{
+    if (!kind || !kind->artifacts)
+        return true;
+    struct kf_arena arena = {0};
+    const char *folder = kf_path_folder(&arena, store->path);
+    struct kf_record record = kf_store_result(store, &arena, id);
+    struct kf_files files = kf_record_artifacts(&arena, &record);
+    bool whole = true;
+    KF_EACH (file, files)
+        if (whole && kf_file_has_blob(file))
+            whole = access(kf_arena_printf(&arena, "%s/" KF_BLOB_FOLDER "/%s", folder,
+                                           kf_hash_hex(file->blob).text),
+                           F_OK) == 0;
+    kf_arena_done(&arena);
+    return whole;
+}
+
 bool kf_store_find(struct kf_store *store, struct kf_hash key, int64_t env, int64_t method,
                    struct kf_hit *ret)
 {
-    sqlite3_stmt *row = kf_db_query(store,
-                                    "SELECT id, status FROM results WHERE servable AND key = ?"
-                                    " AND environment = ? AND method = ? ORDER BY id DESC",
-                                    VALUES(HASH(key), INT(env), INT(method)));
+    sqlite3_stmt *row =
+        kf_db_query(store,
+                    "SELECT id, status, kind FROM results WHERE servable"
+                    " AND key = ? AND environment = ? AND method = ? ORDER BY id DESC",
+                    VALUES(HASH(key), INT(env), INT(method)));
     if (!kf_db_row(store, row))
         return false;
     *ret = (struct kf_hit){sqlite3_column_int64(row, 0), env,
                            (enum kf_status)kf_db_enum(store, row, 1, kf_status_names)};
-    return true;
+    return has_its_files(store, kf_kind_find((const char *)sqlite3_column_text(row, 2)),
+                         ret->result);
 }
 
 struct kf_hits kf_store_find_past(struct kf_store *store, struct kf_arena *arena,

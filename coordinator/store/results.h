@@ -37,7 +37,7 @@ struct kf_hits {
     KF_LIST(struct kf_hit);
 };
 
-/* The last servable result. */
+/* The last servable result, unless an artifact of it has been evicted. */
 bool kf_store_find(struct kf_store *store, struct kf_hash key, int64_t env, int64_t method,
                    struct kf_hit *ret);
 /* The same for each environment, current or not, in which the selector takes one. */

@@ -1,0 +1,70 @@
+/* Files on their way to or from a job. Each transfer has a thread and a connection of its own, and
+ * waits out a coordinator that is away. */
+#pragma once
+
+#include "agent/host.h"
+#include "common/chores.h"
+#include "proto/transfer/blobs.h"
+#include "proto/transfer/courier.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct kf_transfers {
+    struct kf_ring abandoned;
+    pthread_mutex_t opening;
+    struct kf_blobs *cache; /* opened by the first transfer that needs it */
+    /* By a blob's first byte, so that slots which need the same one fetch it once. */
+    pthread_mutex_t fetching[256];
+};
+
+/* The files of `folder` that a glob matches. */
+struct kf_wish {
+    const char *folder, *glob;
+};
+struct kf_wishes {
+    KF_LIST(struct kf_wish);
+};
+
+struct kf_transfer {
+    /* For the thread, until kf_transfer_done says so. */
+    struct kf_arena arena;
+    struct kf_hash workspace; /* to write to `folder` */
+    const char *folder;
+    struct kf_wishes wishes; /* to send, and list in `files` */
+    struct kf_files files;
+    struct kf_courier courier;
+    int rc;
+    struct kf_error err;
+
+    struct kf_agent_host *host;
+    atomic_bool cancelled;
+
+    /* The rest is transfers.c's own. */
+    int (*run)(struct kf_transfer *transfer);
+    struct kf_chore chore;
+    struct kf_chores *chores;
+    struct event *event;
+    struct kf_link *link;
+    int64_t id;
+    bool done;
+    struct kf_ring ring;
+};
+
+/* Sets host->transfers. */
+void kf_transfers_open(struct kf_agent_host *host);
+void kf_transfers_advance(struct kf_agent_host *host);
+/* Every transfer must have been abandoned. Waits for their threads. */
+void kf_transfers_close(struct kf_agent_host *host);
+
+struct kf_transfer *kf_transfer_new(struct kf_agent_host *host);
+/* A failure to start shows as the transfer's own. */
+void kf_transfer_start(struct kf_transfer *transfer, int (*run)(struct kf_transfer *transfer));
+bool kf_transfer_done(struct kf_transfer *transfer);
+/* Frees it, and removes its folder, once its thread has ended. Takes a pointer to NULL, and leaves
+ * one. */
+void kf_transfer_abandon(struct kf_transfer **transfer);
+
+/* What a transfer can run: unpack.c and collect.c. */
+int kf_unpack_workspace(struct kf_transfer *transfer);
+int kf_collect_artifacts(struct kf_transfer *transfer);

@@ -1,0 +1,27 @@
+/* Sends workspaces to the coordinator, and gets the files that jobs brought back. */
+#pragma once
+
+#include "cli/command.h"
+#include "cli/plan/workspace.h"
+#include "proto/kind.h"
+#include "proto/transfer/courier.h"
+
+/* --out-dir. */
+extern const struct kf_option kf_fetch_options[];
+
+struct kf_courier kf_client_courier(struct kf_client *client);
+int kf_send_workspace(struct kf_courier *courier, const struct kf_workspace *workspace,
+                      struct kf_error *err);
+
+/* Writes all of the record's artifacts under `folder`, or none. */
+int kf_save_artifacts(struct kf_client *client, const struct kf_record *record, const char *folder,
+                      struct kf_error *err);
+/* One of kf_record_artifacts, whole or not at all, at any path. */
+int kf_save_artifact(struct kf_client *client, const struct kf_file *file, const char *path,
+                     struct kf_error *err);
+/* The data is followed by a NUL. */
+int kf_read_artifact(struct kf_client *client, struct kf_arena *arena, const struct kf_file *file,
+                     struct kf_bytes *ret, struct kf_error *err);
+
+/* For context->on_record: saves each record's artifacts as --out-dir says. */
+kf_record_hook kf_fetch_into_out_dir;

@@ -1,0 +1,21 @@
+/* Moves blobs to and from the coordinator, for the command line and for the agent's threads. */
+#pragma once
+
+#include "proto/message.h"
+#include "proto/transfer/parcel.h"
+
+struct kf_courier {
+    /* Waits for the reply, which replaces *body, and asks again after a lost connection. */
+    int (*call)(void *context, struct kf_arena *arena, enum kf_message_type type,
+                const struct kf_table *table, void *body, struct kf_error *err);
+    void *context;
+    int64_t sent_files, sent_bytes;
+};
+
+/* Sends the files whose content the coordinator lacks. The parcel must be sealed. */
+int kf_courier_send(struct kf_courier *courier, const struct kf_parcel *parcel,
+                    struct kf_error *err);
+int kf_courier_send_bytes(struct kf_courier *courier, struct kf_bytes data, struct kf_error *err);
+/* Writes the blob to `fd`, and checks its hash. -E2BIG if it is larger than `limit`. */
+int kf_courier_fetch(struct kf_courier *courier, struct kf_hash blob, int64_t limit, int fd,
+                     struct kf_error *err);
