@@ -1,7 +1,9 @@
 /* Checks each message's sender, role and body, and passes it to its handler. */
 #include "common/clock.h"
 #include "common/log.h"
+#include "coordinator/backup.h"
 #include "coordinator/depot.h"
+#include "proto/backup.h"
 
 static const struct {
     kf_handler *handle;
@@ -32,6 +34,7 @@ static const struct {
     [KF_MSG_CACHE_IMPORT] = {kf_on_cache_import, &kf_page_table},
     [KF_MSG_CACHE_PRUNE] = {kf_on_cache_prune, &kf_purge_table},
     [KF_MSG_CACHE_RETRACT] = {kf_on_cache_retract, &kf_purge_table},
+    [KF_MSG_BACKUP] = {kf_on_backup, &kf_piece_table, true},
 };
 
 int kf_reply(const struct kf_call *call, const struct kf_table *table, const void *body,

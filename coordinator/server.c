@@ -7,6 +7,7 @@
 #include "common/notify.h"
 #include "common/process.h"
 #include "common/text.h"
+#include "coordinator/backup.h"
 #include "coordinator/depot.h"
 #include "coordinator/keys.h"
 
@@ -137,6 +138,7 @@ static void tend(struct loop *loop)
     struct kf_server *server = &loop->server;
     int64_t idle_exit_ms = server->options->idle_exit_ms;
     kf_notify_alive();
+    kf_backup_tend(server);
     kf_depot_tend(server);
     if (server->sched)
         kf_drop_abandoned_batches(server);
@@ -274,6 +276,7 @@ static void finish(struct loop *loop)
     kf_server_unload(server);
     kf_drop_watchers(server);
     kf_companion_tend(server, false);
+    kf_backup_close(server);
     kf_depot_close(server);
     for (size_t i = 0; loop->timer && i < KF_COUNT(loop->events); i++)
         event_free(loop->events[i]);

@@ -31,7 +31,8 @@ struct kf_server {
     struct kf_listener *listener;
     struct kf_store *store;
     struct kf_depot *depot;
-    struct kf_sched *sched; /* NULL while the store cannot be written; `trouble` says why */
+    struct kf_backup *backup; /* NULL unless one was asked for lately */
+    struct kf_sched *sched;   /* NULL while the store cannot be written; `trouble` says why */
     struct kf_error trouble;
 
     struct kf_arena key_arena;

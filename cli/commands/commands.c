@@ -10,7 +10,7 @@ const struct kf_command_group kf_command_groups[] = {
     {"Operating",
      {&kf_command_status, &kf_command_doctor, &kf_command_stop, &kf_command_init,
       &kf_command_coordinator, &kf_command_agent, &kf_command_enrol, &kf_command_revoke,
-      &kf_command_keys, &kf_command_drain, &kf_command_resume, &kf_command_embedded_coordinator,
-      &kf_command_embedded_agent}},
+      &kf_command_keys, &kf_command_drain, &kf_command_resume, &kf_command_backup,
+      &kf_command_restore, &kf_command_embedded_coordinator, &kf_command_embedded_agent}},
     {0},
 };

@@ -3,7 +3,7 @@
 #include "cli/command.h"
 
 extern const struct kf_command kf_command_trace, kf_command_sweep, kf_command_run;
-extern const struct kf_command kf_command_push;
+extern const struct kf_command kf_command_push, kf_command_backup, kf_command_restore;
 extern const struct kf_command kf_command_lookup, kf_command_results, kf_command_logs;
 extern const struct kf_command kf_command_status, kf_command_doctor;
 extern const struct kf_command kf_command_batches, kf_command_wait, kf_command_cancel,

@@ -1,37 +1,17 @@
-/* cache export and import. The file is a header line, then blocks: a length of four bytes (least
- * first), the hash of the data, and a packed kf_page. A block with no data ends it. */
+/* cache export and import. Each block of the file is a kf_page. */
+#include "cli/blocks.h"
 #include "cli/client/cache.h"
 #include "cli/commands/commands.h"
 #include "common/text.h"
 #include "proto/admin.h"
 
-#include <endian.h>
-#include <stdio.h>
-
 static const char header[] = "kfleet cache export 1\n";
-
-struct block_head {
-    uint32_t size;
-    struct kf_hash hash;
-};
 
 struct export
 {
     struct kf_new_file file;
-    struct kf_buf packed;
     int64_t count;
 };
-
-static int write_block(struct export *export, struct kf_error *err)
-{
-    const struct kf_buf *data = &export->packed;
-    struct block_head head = {htole32((uint32_t)data->size), kf_hash_of(data->data, data->size)};
-    if (kf_write_all(export->file.fd, &head, sizeof head) < 0 ||
-        kf_write_all(export->file.fd, data->data, data->size) < 0)
-        return kf_fail_errno(err, "cannot write %s", export->file.path);
-    kf_buf_clear(&export->packed);
-    return 0;
-}
 
 static int write_page(void *context, const struct kf_page *page, struct kf_error *err)
 {
@@ -39,8 +19,8 @@ static int write_page(void *context, const struct kf_page *page, struct kf_error
     if (!page->records.count)
         return 0;
     export->count += (int64_t)page->records.count;
-    kf_pack_into(&export->packed, &kf_page_table, &(struct kf_page){.records = page->records});
-    return write_block(export, err);
+    return kf_block_write(&export->file, &kf_page_table,
+                          &(struct kf_page){.records = page->records}, err);
 }
 
 static int run_export(struct kf_context *context, struct kf_error *err)
@@ -57,11 +37,10 @@ static int run_export(struct kf_context *context, struct kf_error *err)
         if (kf_write_all(export.file.fd, header, strlen(header)) < 0)
             rc = kf_fail_errno(err, "cannot write %s", path);
         if (rc == 0 && (rc = kf_cache_each_page(&cache, query, write_page, &export, err)) == 0 &&
-            (rc = write_block(&export, err)) == 0)
+            (rc = kf_block_write(&export.file, NULL, NULL, err)) == 0)
             rc = kf_new_file_commit(&export.file, err);
         kf_new_file_abandon(&export.file);
     }
-    kf_buf_done(&export.packed);
     kf_cache_close(&cache);
     if (rc == 0)
         kf_tell("exported %lld result%s", (long long)export.count, kf_plural(export.count));
@@ -84,24 +63,6 @@ const struct kf_command kf_command_cache_export = {
     .run = run_export,
 };
 
-/* 1 with a page, 0 at the end. */
-static int read_block(FILE *file, struct kf_arena *arena, struct kf_page *page,
-                      struct kf_error *err)
-{
-    struct block_head head;
-    if (fread(&head, sizeof head, 1, file) != 1)
-        return kf_fail(err, -EINVAL, "it is cut short; export it again");
-    size_t size = le32toh(head.size);
-    void *data = kf_arena_alloc(arena, KF_MIN(size, KF_MAX_MESSAGE));
-    if (size > KF_MAX_MESSAGE || fread(data, 1, size, file) != size ||
-        !kf_hash_equal(kf_hash_of(data, size), head.hash))
-        return kf_fail(err, -EINVAL, "it is damaged or cut short; export it again");
-    if (!size)
-        return fgetc(file) == EOF ? 0 : kf_fail(err, -EINVAL, "it goes on after its end");
-    struct kf_bytes packed = {data, size};
-    return kf_unpack(arena, &kf_page_table, packed, KF_SKIP_UNKNOWN, page, err) < 0 ? -EINVAL : 1;
-}
-
 struct counts {
     int64_t read, added;
 };
@@ -118,7 +79,7 @@ static int read_file(FILE *file, struct kf_client *client, struct counts *counts
     struct kf_page page;
     int rc;
     *counts = (struct counts){0};
-    while ((rc = read_block(file, &arena, &page, err)) > 0) {
+    while ((rc = kf_block_read(file, &arena, &kf_page_table, &page, err)) > 0) {
         struct kf_tally tally = {0};
         if (client && (rc = KF_CALL(client, &arena, KF_MSG_CACHE_IMPORT, kf_page, &page, kf_tally,
                                     &tally, err)) < 0)

@@ -100,6 +100,8 @@ static int load(struct kf_blobs *blobs, struct kf_arena *arena, const char *fold
                 blob, info.st_size, info.st_mtim.tv_sec * 1000000000 + info.st_mtim.tv_nsec};
     }
     closedir(listing);
+    if (blobs->durable)
+        fsync(blobs->fd); /* a kill may have come between a rename and its sync */
     if (all.count)
         qsort(all.items, all.count, sizeof *all.items, older_first);
     KF_EACH (found, all)

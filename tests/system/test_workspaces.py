@@ -123,7 +123,9 @@ def test_bad_folders_are_refused(shared, tmp_path):
 def test_fetch_brings_matches_back_and_says_what_it_did_not(shared, tmp_path):
     script = "mkdir -p d/e; echo 1 >a.txt; echo 2 >d/e/f; chmod +x d/e/f; touch no; ln -s .. up"
     globs = [f"--fetch={glob}" for glob in ("*.txt", "./d/", "**/f", "*.png", "up")]
-    done = shared("run", *globs, "--out-dir", tmp_path, "--", "sh", "-c", script + "; false", status=1)
+    done = shared(
+        "run", *globs, "--out-dir", tmp_path, "--", "sh", "-c", script + "; false", status=1
+    )
     assert read(tmp_path) == {"a.txt": "1\n", "d/e/f": "2\n"}
     assert os.access(tmp_path / "d/e/f", os.X_OK)
     assert "*.png: no file matches it" in done.stderr

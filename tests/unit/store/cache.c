@@ -1,6 +1,8 @@
 /* What is served, and what a miss says. */
 #include "storing.h"
 
+#include "proto/kinds/run.h"
+
 static const char *why_missed(int64_t size, struct kf_env env)
 {
     struct kf_lookup_reply reply = look_up(size, env, NULL);
@@ -94,6 +96,24 @@ TEST(a_lookup_waits_for_hosts_and_skips_the_cache_when_fresh)
     assert_int_equal(kf_store_lookup(store, &arena, &fleet, &lookup, &reply, &err), -EBUSY);
 }
 
+TEST(a_result_that_lacks_an_artifact_is_a_miss)
+{
+    struct kf_file files[] = {{"a", kf_hash_of("a", 1), .size = 1}, {"b", .folder = true}};
+    struct kf_record record = record_of(8, H100, 5);
+    record.kind = "run";
+    record.result =
+        kf_pack(&arena, &kf_run_result_table, &(struct kf_run_result){.files = {files, 2, 0}});
+    struct kf_new_result result = {&record, kf_hash_of("key", 3),
+                                   kf_store_add_env(store, record.env), .servable = true,
+                                   .summary = ""};
+    struct kf_hit hit;
+    kf_store_add_result(store, &result);
+    assert_false(kf_store_find(store, result.key, result.env, record.method, &hit));
+    assert_ok(kf_make_folders(scratch_path(KF_BLOB_FOLDER), 0700, &err));
+    scratch_file(kf_arena_printf(&arena, KF_BLOB_FOLDER "/%s", kf_hash_hex(files->blob).text), "a");
+    assert_true(kf_store_find(store, result.key, result.env, record.method, &hit));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -105,6 +125,7 @@ int main(void)
         STORE_UNIT(a_past_environment_is_served_only_by_its_version),
         STORE_UNIT(a_miss_names_the_nearest_result),
         STORE_UNIT(a_lookup_waits_for_hosts_and_skips_the_cache_when_fresh),
+        STORE_UNIT(a_result_that_lacks_an_artifact_is_a_miss),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
