@@ -4,22 +4,23 @@
 #include "common/file.h"
 #include "common/stream.h"
 
-enum { ABANDONED_MS = 60000, MOST_UPLOADS = 1024 };
+enum { ABANDONED_MS = 60000 };
 
 /* By caller too, so that one's bad data never spoils another's upload. */
-struct upload {
-    struct kf_ring ring;
+struct kf_upload {
     char *caller;
     struct kf_new_blob new;
     int64_t fed_ms;
 };
 
-static void upload_free(struct upload *upload)
+static void upload_free(struct kf_upload **place)
 {
-    kf_ring_remove(&upload->ring);
-    kf_new_blob_close(&upload->new);
-    free(upload->caller);
-    free(upload);
+    if (!*place)
+        return;
+    kf_new_blob_close(&(*place)->new);
+    free((*place)->caller);
+    free(*place);
+    *place = NULL;
 }
 
 int kf_depot_open(struct kf_server *server, struct kf_error *err)
@@ -38,8 +39,8 @@ void kf_depot_close(struct kf_server *server)
     if (!depot)
         return;
     kf_errands_close(&depot->errands);
-    KF_RING_EACH (upload, &depot->uploads, struct upload, ring)
-        upload_free(upload);
+    for (size_t i = 0; i < KF_COUNT(depot->uploads); i++)
+        upload_free(&depot->uploads[i]);
     kf_workspaces_release(depot);
     kf_blobs_close(depot->blobs);
     free(depot);
@@ -50,9 +51,10 @@ static int sweep(void *context, struct kf_arena *arena, const char *caller, void
                  struct kf_error *err)
 {
     (void)arena, (void)caller, (void)body, (void)err;
-    KF_RING_EACH (upload, &((struct kf_depot *)context)->uploads, struct upload, ring)
-        if (kf_now_ms() - upload->fed_ms >= ABANDONED_MS)
-            upload_free(upload);
+    struct kf_depot *depot = context;
+    for (size_t i = 0; i < KF_COUNT(depot->uploads); i++)
+        if (depot->uploads[i] && kf_now_ms() - depot->uploads[i]->fed_ms >= ABANDONED_MS)
+            upload_free(&depot->uploads[i]);
     return 0;
 }
 
@@ -87,22 +89,20 @@ int kf_on_blob_get(const struct kf_call *call, struct kf_error *err)
     return kf_errands_post(&call->server->depot->errands, call, &kf_chunk_table, get, err);
 }
 
-static int find_upload(struct kf_depot *depot, const char *caller, const struct kf_chunk *chunk,
-                       struct upload **ret, struct kf_error *err)
+/* The chunk's upload, or else a free place, or else NULL. */
+static struct kf_upload **find_place(struct kf_depot *depot, const char *caller,
+                                     const struct kf_chunk *chunk)
 {
-    size_t count = 0;
-    KF_RING_EACH (upload, &depot->uploads, struct upload, ring) {
-        if (kf_hash_equal(upload->new.blob, chunk->blob) && upload->new.size == chunk->size &&
-            strcmp(upload->caller, caller) == 0)
-            return *ret = upload, 0;
-        count++;
+    struct kf_upload **vacant = NULL;
+    for (size_t i = 0; i < KF_COUNT(depot->uploads); i++) {
+        const struct kf_upload *upload = depot->uploads[i];
+        if (!upload)
+            vacant = &depot->uploads[i];
+        else if (kf_hash_equal(upload->new.blob, chunk->blob) && upload->new.size == chunk->size &&
+                 strcmp(upload->caller, caller) == 0)
+            return &depot->uploads[i];
     }
-    if (count >= MOST_UPLOADS)
-        return kf_fail(err, -EBUSY, "the coordinator is taking too many files at once");
-    struct upload *upload = *ret = kf_alloc(sizeof *upload);
-    upload->caller = kf_strdup(caller);
-    kf_ring_push_back(&depot->uploads, &upload->ring);
-    return kf_new_blob_open(&upload->new, depot->blobs, chunk->blob, chunk->size, err);
+    return vacant;
 }
 
 static int put(void *context, struct kf_arena *arena, const char *caller, void *body,
@@ -111,22 +111,28 @@ static int put(void *context, struct kf_arena *arena, const char *caller, void *
     struct kf_depot *depot = context;
     struct kf_chunk *chunk = body;
     struct kf_bytes data = chunk->data;
-    struct upload *upload = NULL;
     sweep(depot, arena, NULL, NULL, NULL);
     chunk->data = (struct kf_bytes){0};
     if (kf_blobs_use(depot->blobs, chunk->blob)) {
         chunk->offset = chunk->size;
         return 0;
     }
-    int rc = find_upload(depot, caller, chunk, &upload, err);
-    if (!upload)
-        return rc;
+    struct kf_upload **place = find_place(depot, caller, chunk);
+    if (!place)
+        return kf_fail(err, -EBUSY, "the coordinator is taking too many files at once");
+    struct kf_upload *upload = *place;
+    int rc = 0;
+    if (!upload) {
+        upload = *place = kf_alloc(sizeof *upload);
+        upload->caller = kf_strdup(caller);
+        rc = kf_new_blob_open(&upload->new, depot->blobs, chunk->blob, chunk->size, err);
+    }
     if (rc == 0 && chunk->offset == upload->new.written)
         rc = kf_new_blob_add(&upload->new, data, err);
     chunk->offset = upload->new.written;
     upload->fed_ms = kf_now_ms();
     if (rc < 0 || chunk->offset == chunk->size)
-        upload_free(upload);
+        upload_free(place);
     return rc;
 }
 

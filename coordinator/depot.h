@@ -7,10 +7,10 @@
 struct kf_depot {
     struct kf_blobs *blobs;
     struct kf_errands errands;
-    struct kf_ring uploads; /* the thread's */
-    int64_t sweep_ms;       /* when to look for abandoned uploads; 0 if there can be none */
-    struct kf_map held;     /* the workspaces that are pinned, by name */
-    bool held_in_doubt;     /* a batch has begun or ended since they were compared with the store */
+    struct kf_upload *uploads[1024]; /* the thread's; NULL where there is none */
+    int64_t sweep_ms;   /* when to look for abandoned uploads; 0 if there can be none */
+    struct kf_map held; /* the workspaces that are pinned, by name */
+    bool held_in_doubt; /* a batch has begun or ended since they were compared with the store */
 };
 
 /* depot.c. These set and clear server->depot. */

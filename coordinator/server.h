@@ -146,9 +146,9 @@ void kf_drop_abandoned_batches(struct kf_server *server);
 
 /* submit.c */
 kf_handler kf_on_submit;
-void kf_schedule(struct kf_server *server, struct kf_batch *batch, const struct kf_job_row *job);
+void kf_schedule(struct kf_server *server, struct kf_batch *batch, const struct kf_job_row *row);
 void kf_recheck(struct kf_server *server, struct kf_placer *placer, struct kf_batch *batch,
-                int64_t job);
+                int64_t id);
 
 /* watch.c */
 kf_handler kf_on_watch;
