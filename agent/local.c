@@ -78,8 +78,8 @@ void kf_local_examine(struct kf_arena *arena, struct kf_findings *findings)
             .check = kf_arena_printf(arena, "GPU %lld", (long long)gpu->index),
             .ok = true,
             .found =
-                kf_arena_printf(arena, "%s (%s), driver %s%s%s", gpu->name, gpu->arch, gpu->driver,
-                                seen ? "" : ", hidden by ", seen ? "" : gpu->vendor->mask)};
+                kf_arena_printf(arena, "%s (%s), driver %s%s", gpu->name, gpu->arch, gpu->driver,
+                                seen ? "" : ", hidden by a *_VISIBLE_DEVICES variable")};
     }
     if (!visible && (gpus.count || findings->count == before))
         *KF_PUSH(arena, findings) = (struct kf_finding){

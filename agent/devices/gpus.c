@@ -9,7 +9,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-const struct kf_vendor *const kf_vendors[] = {&kf_vendor_nvidia, NULL};
+const struct kf_vendor *const kf_vendors[] = {&kf_vendor_nvidia, &kf_vendor_amd, NULL};
 
 /* An entry is an index, or the start of exactly one id. */
 static const struct kf_gpu *named_by(const struct kf_gpus *gpus, const struct kf_vendor *vendor,
@@ -29,21 +29,48 @@ static const struct kf_gpu *named_by(const struct kf_gpus *gpus, const struct kf
     return found;
 }
 
+/* Its position among the GPUs that the mask leaves, or -1. */
+static int64_t position_under(struct kf_arena *arena, const struct kf_gpus *gpus,
+                              const struct kf_gpu *gpu, const char *mask)
+{
+    if (!mask)
+        return gpu->index;
+    struct kf_strings entries = kf_strings_split(arena, mask, ',');
+    /* As in the runtimes, the first entry that names no GPU ends the list. */
+    KF_EACH (entry, entries) {
+        const struct kf_gpu *named = named_by(gpus, gpu->vendor, *entry);
+        if (!named || named == gpu)
+            return named ? entry - entries.items : -1;
+    }
+    return -1;
+}
+
+static bool passes_inner(struct kf_arena *arena, const struct kf_gpu *gpu, int64_t position,
+                         const char *mask)
+{
+    struct kf_strings entries = kf_strings_split(arena, mask, ',');
+    KF_EACH (entry, entries) {
+        int64_t index = -1;
+        if (!kf_text_starts(*entry, "GPU-") && (!kf_parse_int(*entry, &index) || index < 0))
+            break;
+        if (index == position || strcmp(*entry, gpu->id) == 0)
+            return true;
+    }
+    return false;
+}
+
 bool kf_gpu_is_visible(const struct kf_gpus *gpus, const struct kf_gpu *gpu,
                        const struct kf_strings *variables)
 {
-    const char *mask = kf_variables_get(variables, gpu->vendor->mask);
-    if (!mask)
-        return true;
     struct kf_arena arena = {0};
-    struct kf_strings entries = kf_strings_split(&arena, mask, ',');
-    const struct kf_gpu *named = NULL;
-    /* As in CUDA, the first entry that names no GPU ends the list. */
-    KF_EACH (entry, entries)
-        if (!(named = named_by(gpus, gpu->vendor, *entry)) || named == gpu)
-            break;
+    const char *inner = NULL;
+    for (const char *const *name = gpu->vendor->inner_masks; *name && !inner; name++)
+        inner = kf_variables_get(variables, *name);
+    int64_t position =
+        position_under(&arena, gpus, gpu, kf_variables_get(variables, gpu->vendor->mask));
+    bool visible = position >= 0 && (!inner || passes_inner(&arena, gpu, position, inner));
     kf_arena_done(&arena);
-    return named == gpu;
+    return visible;
 }
 
 void kf_gpu_pin(struct kf_arena *arena, const struct kf_gpu *gpu, struct kf_strings *variables)
@@ -51,7 +78,8 @@ void kf_gpu_pin(struct kf_arena *arena, const struct kf_gpu *gpu, struct kf_stri
     for (const struct kf_vendor *const *vendor = kf_vendors; *vendor; vendor++)
         if (!gpu || gpu->vendor == *vendor)
             kf_variables_set(arena, variables,
-                             kf_arena_printf(arena, "%s=%s", (*vendor)->mask, gpu ? gpu->id : ""));
+                             kf_arena_printf(arena, "%s=%s", (*vendor)->mask,
+                                             gpu ? kf_text_or(gpu->pin, gpu->id) : ""));
 }
 
 bool kf_gpu_refresh(struct kf_gpu *gpu)
@@ -112,6 +140,7 @@ struct kf_env kf_device_env(struct kf_arena *arena, const struct kf_gpu *gpu)
     return (struct kf_env){.backend = gpu->vendor->backend,
                            .gpu_arch = gpu->arch,
                            .device = gpu->name,
+                           .units = gpu->units,
                            .power_limit_w = gpu->power_limit_w,
                            .driver_version = kf_arena_strdup(arena, gpu->driver)};
 }

@@ -10,6 +10,8 @@ struct kf_gpu {
     void *handle;  /* the vendor's */
     int64_t index; /* as the vendor's own tools count */
     const char *id, *name, *arch;
+    const char *pin;         /* what its mask calls it, if not its id */
+    struct kf_opt_int units; /* CUs, which tell a partition from the whole */
     char driver[96];
     struct kf_opt_int power_limit_w;
     bool lost;    /* the driver no longer reaches it */
@@ -30,6 +32,8 @@ struct kf_vendor {
     const char *name;
     const char *backend; /* as in kf_env */
     const char *mask;    /* the variable that picks among its GPUs, by index or id */
+    /* The first of these that is set then picks, by position, among what the mask left. */
+    const char *inner_masks[4];
     struct kf_trouble (*discover)(struct kf_arena *arena, struct kf_gpus *gpus);
     /* Reads driver, power_limit_w and lost again. */
     void (*refresh)(struct kf_gpu *gpu);
@@ -38,7 +42,7 @@ struct kf_vendor {
     /* Adds what tells this driver and these cards from others, in microseconds and no library. */
     void (*identify)(struct kf_arena *arena, struct kf_strings *facts);
 };
-extern const struct kf_vendor kf_vendor_nvidia;
+extern const struct kf_vendor kf_vendor_nvidia, kf_vendor_amd;
 extern const struct kf_vendor *const kf_vendors[]; /* NULL-terminated */
 
 /* Whether a process with these variables would see it. */
