@@ -2,8 +2,11 @@
 
 #include "agent/devices/gpus.h"
 #include "agent/stacks/fingerprint.h"
+#include "agent/stacks/profilers.h"
 #include "agent/stacks/python.h"
 #include "agent/stacks/variables.h"
+#include "analysis/reports/report.h"
+#include "common/file.h"
 #include "common/text.h"
 #include "proto/pack.h"
 
@@ -58,6 +61,12 @@ bool kf_offer_is_current(const struct kf_offer *offer)
            kf_hash_equal(offer->fingerprint, kf_fingerprint(&offer->watch));
 }
 
+const char *kf_local_ncu(struct kf_arena *arena)
+{
+    struct kf_strings variables = kf_variables_allowed(arena, environ), watch = {0};
+    return kf_profiler_find(arena, "ncu", &(struct kf_pairs){0}, &variables, &watch);
+}
+
 void kf_local_examine(struct kf_arena *arena, struct kf_findings *findings)
 {
     size_t before = findings->count;
@@ -86,4 +95,10 @@ void kf_local_examine(struct kf_arena *arena, struct kf_findings *findings)
             "GPU", true,
             kf_arena_printf(arena, "none is visible, so the CPU serves: %s", kf_cpu_name(arena)),
             NULL};
+    /* No failure: it matters only to those who profile. */
+    if (kf_counters_restricted(kf_file_read_small(arena, "/proc/driver/nvidia/params"),
+                               kf_file_read_small(arena, "/proc/self/status")))
+        *KF_PUSH(arena, findings) = (struct kf_finding){
+            "counters", true, "only administrators may read them, so ncu will fail",
+            kf_counter_permission_fix};
 }

@@ -19,12 +19,15 @@ struct kf_hash kf_stack_basis(const struct kf_stack *stack, const struct kf_kind
 /* Whether the files and devices behind an offer made on this machine are still as they were. */
 bool kf_offer_is_current(const struct kf_offer *offer);
 
+/* This machine's ncu, on PATH or in its usual folders; NULL if it has none. */
+const char *kf_local_ncu(struct kf_arena *arena);
+
 /* One finding of `kfleet doctor`. */
 struct kf_finding {
     const char *check;
     bool ok;
     const char *found;
-    const char *fix; /* NULL if it is ok */
+    const char *fix; /* NULL if nothing is to be done */
 };
 struct kf_findings {
     KF_LIST(struct kf_finding);
