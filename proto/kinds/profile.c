@@ -1,0 +1,131 @@
+#include "proto/kinds/profile.h"
+
+#include "common/text.h"
+#include "proto/kinds/run.h"
+
+static const struct kf_field kf_profile_request_fields[] = {
+    {KF_FIELD_OPTIONAL(kf_profile_request, call, kf_trace_request)},
+    {KF_FIELD(kf_profile_request, command)},
+    {KF_FIELD(kf_profile_request, import)},
+    {KF_FIELD(kf_profile_request, workspace)},
+    {KF_FIELD(kf_profile_request, kernel)},
+    {KF_FIELD(kf_profile_request, skip)},
+    {KF_FIELD(kf_profile_request, count)},
+    {KF_FIELD(kf_profile_request, source)},
+    {KF_FIELD(kf_profile_request, lock_clocks)},
+    {KF_FIELD(kf_profile_request, save), .flags = KF_UNKEYED},
+};
+KF_TABLE(kf_profile_request);
+
+enum { MAX_PATTERN = 4096 };
+
+static int validate_options(const struct kf_profile_request *request, bool has_subject,
+                            struct kf_error *err)
+{
+    if (!has_subject || !!request->call + !!request->command.count + request->import != 1)
+        return kf_fail(err, -EINVAL, "give one of call, command and import, to suit the kind");
+    if (request->skip < 0 || request->count < 0)
+        return kf_fail(err, -EINVAL, "skip and count cannot be negative");
+    if (request->kernel && (!*request->kernel || strlen(request->kernel) > MAX_PATTERN))
+        return kf_fail(err, -EINVAL, "the kernel pattern is empty, or past the limit of 4 KiB");
+    if (request->save && (!request->save[strspn(request->save, ".")] || strchr(request->save, '/')))
+        return kf_fail(err, -EINVAL, "save takes a file's name, such as softmax.ncu-rep");
+    return 0;
+}
+
+static int validate_call(const void *any, struct kf_error *err)
+{
+    const struct kf_profile_request *request = any;
+    int rc = validate_options(request, request->call, err);
+    return rc < 0 ? rc : kf_kind_trace.validate(request->call, err);
+}
+
+static int validate_command(const void *any, struct kf_error *err)
+{
+    const struct kf_profile_request *request = any;
+    int rc = validate_options(request, request->command.count, err);
+    if (rc < 0)
+        return rc;
+    /* ncu would read it as options of its own. */
+    if (strspn(request->command.items[0], "-@"))
+        return kf_fail(err, -EINVAL, "'%.80s' is no program; put kfleet's flags before --",
+                       request->command.items[0]);
+    return kf_kind_run.validate(&(struct kf_run_request){.command = request->command}, err);
+}
+
+static int validate_import(const void *any, struct kf_error *err)
+{
+    const struct kf_profile_request *request = any;
+    return validate_options(request, request->import && !kf_hash_is_zero(request->workspace), err);
+}
+
+static const char *summarize(struct kf_arena *arena, const void *any)
+{
+    const struct kf_profile_request *request = any;
+    struct kf_buf line = {0};
+    if (request->call)
+        kf_buf_puts(&line, kf_kind_trace.summarize(arena, request->call));
+    else if (request->import)
+        kf_buf_puts(&line, "an imported report");
+    else
+        kf_buf_puts(&line, kf_kind_run.summarize(
+                               arena, &(struct kf_run_request){.command = request->command}));
+    if (request->kernel)
+        kf_buf_printf(&line, " kernel=%s", request->kernel);
+    if (request->skip)
+        kf_buf_printf(&line, " skip=%lld", (long long)request->skip);
+    if (request->count)
+        kf_buf_printf(&line, " count=%lld", (long long)request->count);
+    kf_buf_puts(&line, request->source ? " source" : "");
+    kf_buf_puts(&line, request->lock_clocks ? " lock-clocks" : "");
+    return kf_buf_finish(&line, arena).data;
+}
+
+static bool cacheable(const void *request)
+{
+    return !((const struct kf_profile_request *)request)->command.count;
+}
+
+static double headline(const void *result)
+{
+    return kf_profile_duration_us(result).value;
+}
+
+static struct kf_hash workspace(const void *request)
+{
+    return ((const struct kf_profile_request *)request)->workspace;
+}
+
+static const struct kf_files *artifacts(const void *result)
+{
+    return &((const struct kf_profile_result *)result)->files;
+}
+
+#define SHARED                                                                                     \
+    .method = 1, .request = &kf_profile_request_table, .result = &kf_profile_result_table,         \
+    .tool = "a profiler", .default_timeout_s = 600, .headline_unit = "us", .cacheable = cacheable, \
+    .summarize = summarize, .headline = headline, .workspace = workspace, .artifacts = artifacts
+
+const struct kf_kind kf_kind_profile = {
+    .name = "profile",
+    .needs = KF_NEEDS_QUIET_GPU,
+    .env_parts = KF_ENV_DEVICE | KF_ENV_POWER | KF_ENV_RUNTIME | KF_ENV_PYTORCH | KF_ENV_TOOL,
+    .validate = validate_call,
+    SHARED,
+};
+
+const struct kf_kind kf_kind_profile_command = {
+    .name = "profile.command",
+    .needs = KF_NEEDS_QUIET_GPU,
+    .env_parts = KF_ENV_DEVICE | KF_ENV_TOOL,
+    .validate = validate_command,
+    SHARED,
+};
+
+const struct kf_kind kf_kind_profile_import = {
+    .name = "profile.import",
+    .needs = KF_NEEDS_CPU_SLOT,
+    .env_parts = KF_ENV_TOOL,
+    .validate = validate_import,
+    SHARED,
+};
