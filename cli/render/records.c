@@ -196,9 +196,17 @@ static void write_tables(struct kf_renderer *renderer)
     kf_summary_write_totals(&renderer->summary, renderer->out);
 }
 
+static bool shows_markdown_page(const struct kf_renderer *renderer)
+{
+    if (renderer->out->format != KF_FORMAT_MARKDOWN || renderer->summary.count != 1)
+        return false;
+    const struct kf_view *view = find_view(renderer, renderer->first->kind);
+    return view && view->page_has_markdown && renderer->first->result.size;
+}
+
 void kf_renderer_finish(struct kf_renderer *renderer)
 {
-    if (renderer->out->format != KF_FORMAT_TEXT) {
+    if (renderer->out->format != KF_FORMAT_TEXT && !shows_markdown_page(renderer)) {
         KF_EACH (group, renderer->groups)
             kf_sheet_write((*group)->sheet, 0);
     } else if (renderer->summary.count == 1) {

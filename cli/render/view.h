@@ -41,4 +41,5 @@ struct kf_view {
     void (*cells)(struct kf_subject *subject, struct kf_sheet *sheet);
     /* The full text of a record that has its request and result; see page.h and job.h. */
     void (*page)(const struct kf_subject *subject, struct kf_output *out);
+    bool page_has_markdown; /* so a lone record is shown in full in that format too */
 };

@@ -1,0 +1,151 @@
+#include "analysis/reports/input.h"
+
+#include "analysis/reports/report.h"
+#include "common/encoding.h"
+#include "common/text.h"
+
+#include <unistd.h>
+
+#define CHUNK (256 * KF_KIB)
+#define MAX_LINE (16 * KF_MIB)
+
+static int fill(struct kf_input *input, struct kf_error *err)
+{
+    for (size_t wanted = CHUNK; wanted && !input->finished;) {
+        ssize_t got = read(input->fd, kf_buf_reserve(&input->raw, wanted), wanted);
+        if (got < 0)
+            return kf_fail_errno(err, "cannot read %s", input->name);
+        kf_buf_advance(&input->raw, (size_t)got);
+        input->total += (size_t)got;
+        input->finished = got == 0;
+        wanted -= (size_t)got;
+    }
+    if (input->total > KF_MAX_REPORT)
+        return kf_fail(err, -EFBIG, "%s is larger than the limit of 2 GiB", input->name);
+    return 0;
+}
+
+static int recognise(struct kf_input *input, struct kf_error *err)
+{
+    const unsigned char *data = (const unsigned char *)input->raw.data;
+    if (input->raw.size < 4)
+        return 0;
+    if (memcmp(data, "NVR", 4) == 0)
+        return kf_fail(err, KF_REPORT_NEEDS_NCU, "%s is a binary report, which only ncu can open",
+                       input->name);
+    if ((data[0] == 0xff && data[1] == 0xfe) || (data[0] && !data[1]))
+        input->utf16_mark = "\xff\xfe";
+    else if ((data[0] == 0xfe && data[1] == 0xff) || (!data[0] && data[1]))
+        input->utf16_mark = "\xfe\xff";
+    return 0;
+}
+
+/* The size of the whole lines in hand. A CR at the very end may have its LF still to come. */
+static size_t whole_lines(const struct kf_input *input)
+{
+    if (input->finished)
+        return input->raw.size;
+    size_t width = input->utf16_mark ? 2 : 1;
+    size_t low = kf_text_equal(input->utf16_mark, "\xfe\xff");
+    for (size_t end = input->raw.size; end >= width; end -= width) {
+        const char *unit = input->raw.data + end - width;
+        if ((width == 1 || !unit[!low]) &&
+            (unit[low] == '\n' || (unit[low] == '\r' && end < input->raw.size)))
+            return end;
+    }
+    return 0;
+}
+
+static int decode_more(struct kf_input *input, struct kf_error *err)
+{
+    size_t size = 0;
+    while (!size && !input->finished) {
+        bool first = !input->total;
+        int rc = fill(input, err);
+        if (rc < 0 || (first && (rc = recognise(input, err)) < 0))
+            return rc;
+        size = whole_lines(input);
+        if (!size && input->raw.size > MAX_LINE)
+            return kf_fail(err, -EINVAL, "%s:%lld: the line is longer than the limit of 16 MiB",
+                           input->name, (long long)input->line + 1);
+    }
+    struct kf_buf piece = {0};
+    kf_buf_puts(&piece, kf_text_or(input->utf16_mark, ""));
+    kf_buf_add(&piece, kf_buf_text(&input->raw), size);
+    kf_buf_consume(&input->raw, size);
+    kf_arena_reset(&input->decoded);
+    const char *text = NULL;
+    int rc = kf_text_decode(&input->decoded, input->name, kf_buf_bytes(&piece), &text, err);
+    kf_buf_done(&piece);
+    input->at = (char *)text;
+    return rc;
+}
+
+int kf_input_line(struct kf_input *input, char **ret, struct kf_error *err)
+{
+    while (!input->at || !*input->at) {
+        if (input->finished)
+            return 0;
+        int rc = decode_more(input, err);
+        if (rc < 0)
+            return rc;
+    }
+    *ret = input->at;
+    input->at = strchrnul(input->at, '\n');
+    input->unended = !*input->at;
+    if (!input->unended)
+        *input->at++ = '\0';
+    input->line++;
+    return 1;
+}
+
+void kf_input_done(struct kf_input *input)
+{
+    kf_buf_done(&input->raw);
+    kf_arena_done(&input->decoded);
+}
+
+char *kf_trim_spaces(char *text)
+{
+    text += strspn(text, " \t");
+    for (char *end = text + strlen(text); end > text && (end[-1] == ' ' || end[-1] == '\t');)
+        *--end = '\0';
+    return text;
+}
+
+/* Copies what the quotes hold. Gives what follows them, or NULL if they stay open. */
+static const char *unquote(const char *from, char separator, char **to)
+{
+    for (from++; *from; from++) {
+        if (*from == '"') {
+            const char *after = from + 1;
+            while (*after == ' ')
+                after++;
+            if (!*after || *after == separator)
+                return after;
+            from += from[1] == '"';
+        }
+        *(*to)++ = *from;
+    }
+    return NULL;
+}
+
+bool kf_split_cells(struct kf_arena *arena, const char *line, char separator,
+                    struct kf_strings *ret)
+{
+    *ret = (struct kf_strings){0};
+    char *to = kf_arena_alloc(arena, strlen(line) + 1);
+    for (const char *from = line;; from++) {
+        char *cell = to;
+        while (*from == ' ')
+            from++;
+        if (*from == '"' && !(from = unquote(from, separator, &to)))
+            return false;
+        while (*from && *from != separator)
+            *to++ = *from++;
+        *to++ = '\0';
+        *KF_PUSH(arena, ret) = kf_trim_spaces(cell);
+        if (!*from)
+            return true;
+    }
+}

@@ -1,0 +1,31 @@
+/* The lines of a report, and the cells of a line, with only a small part of it in memory. */
+#pragma once
+
+#include "common/buf.h"
+
+/* Starts with fd and name set, and the rest zero. */
+struct kf_input {
+    int fd;
+    const char *name;
+    int64_t line;  /* the number of the last one given */
+    bool unended;  /* it had no line end, so the file may have been cut */
+    bool finished; /* fd has no more */
+    size_t total;
+    const char *utf16_mark; /* NULL for text of single bytes */
+    struct kf_buf raw;
+    struct kf_arena decoded;
+    char *at;
+};
+
+/* Gives 1 and a line in UTF-8, which the caller may change and which lasts until the next call, or
+ * 0 at the end. */
+int kf_input_line(struct kf_input *input, char **ret, struct kf_error *err);
+void kf_input_done(struct kf_input *input);
+
+/* Cuts off the spaces at both ends, in place. */
+char *kf_trim_spaces(char *text);
+
+/* Splits a copy of a line of CSV. False if it ends inside quotes. Unlike kf_csv_next it takes any
+ * line: a program's own output may be mixed in, and source code has stray quotes. */
+bool kf_split_cells(struct kf_arena *arena, const char *line, char separator,
+                    struct kf_strings *ret);
