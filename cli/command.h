@@ -26,6 +26,7 @@ struct kf_context {
     struct kf_output out;      /* open if the command has kf_output_options */
     struct kf_client client;   /* set up if it has kf_client_options; connects on first use */
     kf_record_hook *on_record; /* called before each record of a batch is shown; may be NULL */
+    void *hook_state;
 };
 
 struct kf_command {

@@ -12,12 +12,8 @@ static bool is_formula(const char *text)
     return first && strchr("=+-@", first) && !kf_parse_float(text, &number);
 }
 
-void kf_csv_put_cell(struct kf_buf *buf, const char *text)
+static void put_cell(struct kf_buf *buf, const char *text, bool quoted)
 {
-    if (!text)
-        return;
-    /* Some locales split on semicolons, which would start a new cell in the middle of this one. */
-    bool quoted = strpbrk(text, ",;\"\t\n");
     if (quoted)
         kf_buf_putc(buf, '"');
     if (is_formula(text))
@@ -33,4 +29,16 @@ void kf_csv_put_cell(struct kf_buf *buf, const char *text)
     }
     if (quoted)
         kf_buf_putc(buf, '"');
+}
+
+void kf_csv_put_cell(struct kf_buf *buf, const char *text)
+{
+    /* Some locales split on semicolons, which would start a new cell in the middle of this one. */
+    if (text)
+        put_cell(buf, text, strpbrk(text, ",;\"\t\n"));
+}
+
+void kf_csv_put_quoted(struct kf_buf *buf, const char *text)
+{
+    put_cell(buf, kf_text_or(text, ""), true);
 }

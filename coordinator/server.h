@@ -40,6 +40,8 @@ struct kf_server {
     struct kf_map batches;            /* the unfinished ones, by id */
     struct kf_ring all_batches, changed_batches;
     struct kf_ring watchers, stack_waits;
+    /* The stacks last lent to a fleet, oldest first, for agents that come later. Some are NULL. */
+    struct kf_stack_wait *loans[16];
     size_t watcher_count, stack_wait_count;
     int64_t last_check_id;
     struct kf_ring ordered; /* agents with orders to send */

@@ -5,7 +5,7 @@
 
 enum { HOLD_MS = 3000, MOST_WAITS = 1024, FATAL_DEATHS = 3 };
 
-struct wait {
+struct kf_stack_wait {
     struct kf_ring link;
     struct kf_arena arena;
     struct kf_peer peer;
@@ -13,15 +13,16 @@ struct wait {
     const struct kf_stack_use *use;
     struct kf_selector selector;
     struct kf_strings answered; /* hosts */
+    bool to_fleet;
 };
 
-static bool concerns(const struct wait *wait, const struct kf_sched_host *host)
+static bool concerns(const struct kf_stack_wait *wait, const struct kf_sched_host *host)
 {
     return host->session && !host->host.unfit &&
            kf_selector_takes_host(&wait->selector, host->host.target, host->host.name);
 }
 
-static void ask(struct kf_server *server, const struct wait *wait, struct kf_agent *agent)
+static void ask(struct kf_server *server, const struct kf_stack_wait *wait, struct kf_agent *agent)
 {
     const struct kf_stack_use *use = kf_table_clone(&server->held, &kf_stack_use_table, wait->use);
     struct kf_orders *orders = kf_orders_for(server, agent, 256 * KF_KIB);
@@ -41,15 +42,19 @@ int kf_on_use_stack(const struct kf_call *call, struct kf_error *err)
         return rc;
     if (call->key && use->stack.callers)
         return kf_fail(err, -EINVAL, "a fleet's agents do not take a caller's own variables");
+    if (call->key &&
+        (rc = kf_fleet_check_selector(kf_sched_fleet(server->sched), &selector, err)) < 0)
+        return rc;
     if (kf_pack(call->arena, &kf_stack_use_table, use).size > 256 * KF_KIB)
         return kf_fail(err, -E2BIG, "a stack is past the limit of 256 KiB");
     if (server->stack_wait_count >= MOST_WAITS)
         return kf_fail(err, -EBUSY, "too many requests are waiting");
-    struct wait *wait = kf_alloc(sizeof *wait);
-    *wait = (struct wait){.peer = *call->peer,
-                          .id = call->id,
-                          .check_id = ++server->last_check_id,
-                          .deadline_ms = kf_now_ms() + HOLD_MS};
+    struct kf_stack_wait *wait = kf_alloc(sizeof *wait);
+    *wait = (struct kf_stack_wait){.peer = *call->peer,
+                                   .id = call->id,
+                                   .check_id = ++server->last_check_id,
+                                   .deadline_ms = kf_now_ms() + HOLD_MS,
+                                   .to_fleet = call->key};
     wait->use = kf_table_clone(&wait->arena, &kf_stack_use_table, use);
     kf_selector_parse(&wait->arena, use->on, &wait->selector, NULL);
     kf_ring_push_back(&server->stack_waits, &wait->link);
@@ -62,7 +67,10 @@ int kf_on_use_stack(const struct kf_call *call, struct kf_error *err)
 
 void kf_stacks_greet(struct kf_server *server, struct kf_agent *agent)
 {
-    KF_RING_EACH (wait, &server->stack_waits, struct wait, link)
+    for (size_t i = 0; i < KF_COUNT(server->loans); i++)
+        if (server->loans[i] && concerns(server->loans[i], agent->host))
+            ask(server, server->loans[i], agent);
+    KF_RING_EACH (wait, &server->stack_waits, struct kf_stack_wait, link)
         if (concerns(wait, agent->host))
             ask(server, wait, agent);
 }
@@ -70,24 +78,46 @@ void kf_stacks_greet(struct kf_server *server, struct kf_agent *agent)
 void kf_stacks_checked(struct kf_server *server, struct kf_agent *agent, int64_t id)
 {
     const char *name = agent->host->host.name;
-    KF_RING_EACH (wait, &server->stack_waits, struct wait, link)
+    KF_RING_EACH (wait, &server->stack_waits, struct kf_stack_wait, link)
         if (wait->check_id == id && !kf_strings_contain(&wait->answered, name))
             *KF_PUSH(&wait->arena, &wait->answered) = kf_arena_strdup(&wait->arena, name);
     server->hurry = true;
 }
 
-static bool is_answered(struct kf_server *server, const struct wait *wait)
+static size_t count_concerned(struct kf_server *server, const struct kf_stack_wait *wait)
 {
     size_t concerned = 0;
     KF_EACH (host, kf_sched_fleet(server->sched)->hosts)
         concerned += concerns(wait, (struct kf_sched_host *)*host);
-    return wait->answered.count && wait->answered.count >= concerned;
+    return concerned;
+}
+
+static void free_wait(struct kf_stack_wait *wait)
+{
+    if (wait)
+        kf_arena_done(&wait->arena);
+    free(wait);
+}
+
+/* In place of an equal one, or else of the oldest. NULL only pushes the oldest out. */
+static void add_loan(struct kf_server *server, struct kf_stack_wait *wait)
+{
+    struct kf_stack_wait **loans = server->loans;
+    size_t last = KF_COUNT(server->loans) - 1, place = 0;
+    for (size_t i = 0; wait && i <= last; i++)
+        if (loans[i] && kf_text_equal(loans[i]->use->stack.name, wait->use->stack.name) &&
+            kf_text_equal(loans[i]->use->on, wait->use->on))
+            place = i;
+    free_wait(loans[place]);
+    for (; place < last; place++)
+        loans[place] = loans[place + 1];
+    loans[last] = wait;
 }
 
 void kf_answer_stack_waits(struct kf_server *server, bool all)
 {
-    KF_RING_EACH (wait, &server->stack_waits, struct wait, link) {
-        if (is_answered(server, wait))
+    KF_RING_EACH (wait, &server->stack_waits, struct kf_stack_wait, link) {
+        if (wait->answered.count && wait->answered.count >= count_concerned(server, wait))
             kf_listener_queue(server->listener, &wait->peer, KF_MSG_REPLY, wait->id, NULL, NULL,
                               NULL);
         else if (server->companion.quick_deaths >= FATAL_DEATHS)
@@ -97,12 +127,18 @@ void kf_answer_stack_waits(struct kf_server *server, bool all)
                                       server->inventory->folder));
         else if (all || kf_now_ms() >= wait->deadline_ms)
             kf_refuse(server, &wait->peer, wait->id, -EBUSY,
-                      "an agent is finding out what software it has");
+                      wait->to_fleet && !count_concerned(server, wait)
+                          ? "no agent there is connected"
+                          : "an agent is finding out what software it has");
         else
             continue;
         kf_ring_remove(&wait->link);
         server->stack_wait_count--;
-        kf_arena_done(&wait->arena);
-        free(wait);
+        if (wait->to_fleet)
+            add_loan(server, wait);
+        else
+            free_wait(wait);
     }
+    for (size_t i = 0; all && i < KF_COUNT(server->loans); i++)
+        add_loan(server, NULL);
 }

@@ -1,10 +1,11 @@
 #include "proto/kind.h"
 
+#include "proto/kinds/ck.h"
 #include "proto/kinds/run.h"
 #include "proto/kinds/trace.h"
 #include "proto/pack.h"
 
-const struct kf_kind *const kf_kinds[] = {&kf_kind_trace, &kf_kind_run, NULL};
+const struct kf_kind *const kf_kinds[] = {&kf_kind_trace, &kf_kind_run, &kf_kind_ck, NULL};
 
 const struct kf_kind *kf_kind_find(const char *name)
 {

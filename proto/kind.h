@@ -20,6 +20,7 @@ struct kf_kind {
     unsigned env_parts;
     double default_timeout_s;
     const char *headline_unit;
+    const char *sizes; /* that every request has, in their customary order, as "M,N,K"; or NULL */
 
     bool (*cacheable)(const void *request);
     /* Refuses a request that is not sound and canonical. */

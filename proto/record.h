@@ -21,6 +21,8 @@ static inline bool kf_status_is_answer(enum kf_status status)
 
 /* On a cancelled record: its environment went away, and another job covers the new one. */
 #define KF_FLAG_SUPERSEDED "superseded"
+/* On a failure that is not about its own point, so that many jobs have the same error. */
+#define KF_FLAG_COMMON_FAULT "common_fault"
 
 struct kf_pair {
     const char *name;

@@ -1,9 +1,9 @@
 /* How the agent runs one kind of job. A new kind is a file here and a row in runners.c.
  *
  * A runner never waits. Each of its functions does exactly one of two things: it begins a step
- * (kf_job_run, kf_job_ask or kf_job_meet_worker), naming the function that goes on afterwards; or
- * it ends the job (kf_job_finish, kf_job_found or kf_job_fail). A job may be abandoned between any
- * two of them, so all that a runner keeps must live in the job's arena. */
+ * (kf_job_run, kf_job_ask, kf_job_pause or kf_job_meet_worker), naming the function that goes on
+ * afterwards; or it ends the job (kf_job_finish, kf_job_found or kf_job_fail). A job may be
+ * abandoned between any two of them, so all that a runner keeps must live in the job's arena. */
 #pragma once
 
 #include "agent/process/worker.h"
@@ -58,6 +58,8 @@ struct kf_job_command {
     struct kf_strings words;
     struct kf_strings variables; /* beyond the stack's and the GPU's */
     const char *folder;          /* NULL: the workspace, or else the scratch folder */
+    /* For a parser: `out` takes both streams, in order, and its head holds 16 MiB of them. */
+    bool whole_output;
 };
 
 /* The steps share the job's time-out. Starting a worker does not count against it. */
@@ -65,6 +67,8 @@ void kf_job_run(struct kf_job *job, const struct kf_job_command *command, kf_job
 /* Sends the slot's Python worker one line of JSON, which must last as long as the job. If that
  * worker is not in the job's environment, the job is given back instead. */
 void kf_job_ask(struct kf_job *job, struct kf_bytes line, kf_job_next *next);
+/* Does nothing for a while, which does not count against the time-out. */
+void kf_job_pause(struct kf_job *job, int64_t ms, kf_job_next *next);
 /* Has the next question go to a new worker. */
 void kf_job_retire_worker(struct kf_job *job);
 /* Gives the steps that follow a time-out of their own. */

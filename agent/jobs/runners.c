@@ -1,8 +1,9 @@
 #include "agent/jobs/runner.h"
 
-extern const struct kf_runner kf_runner_trace, kf_runner_run;
+extern const struct kf_runner kf_runner_trace, kf_runner_run, kf_runner_ck;
 
-const struct kf_runner *const kf_runners[] = {&kf_runner_trace, &kf_runner_run, NULL};
+const struct kf_runner *const kf_runners[] = {&kf_runner_trace, &kf_runner_run, &kf_runner_ck,
+                                              NULL};
 
 int kf_runner_index(const char *kind)
 {

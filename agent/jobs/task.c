@@ -111,7 +111,8 @@ void kf_job_run(struct kf_job *job, const struct kf_job_command *command, kf_job
 {
     struct kf_task *task = task_of(job);
     task->order = (struct kf_order){.command = command->words,
-                                    .folder = command->folder ? command->folder : job->workspace};
+                                    .folder = command->folder ? command->folder : job->workspace,
+                                    .joined = command->whole_output};
     KF_EACH (entry, job->stack->variables)
         *KF_PUSH(&job->arena, &task->order.variables) = *entry;
     KF_EACH (entry, command->variables)
@@ -129,6 +130,7 @@ static int send_command(struct kf_task *task, struct kf_error *err)
     struct kf_station *station = task->station;
     kf_transcript_done(&task->out);
     kf_transcript_done(&task->err);
+    task->out.head_limit = task->order.joined ? 16 * KF_MIB : 0;
     if (!task->order.folder && !(task->order.folder = kf_job_scratch(&task->job, err)))
         return -EIO;
     int rc = kf_station_supervise(station, err);
@@ -168,6 +170,12 @@ void kf_job_ask(struct kf_job *job, struct kf_bytes line, kf_job_next *next)
 void kf_job_meet_worker(struct kf_job *job, kf_job_next *next)
 {
     begin_step(task_of(job), KF_STEP_MEETING, next);
+}
+
+void kf_job_pause(struct kf_job *job, int64_t ms, kf_job_next *next)
+{
+    begin_step(task_of(job), KF_STEP_PAUSE, next);
+    task_of(job)->deadline_ms = kf_now_ms() + ms;
 }
 
 void kf_job_retire_worker(struct kf_job *job)
@@ -304,6 +312,8 @@ static bool advance_question(struct kf_task *task)
 static bool expire(struct kf_task *task)
 {
     struct kf_job *job = &task->job;
+    if (task->step == KF_STEP_PAUSE)
+        return end_step(task, (struct kf_outcome){0});
     if (task->step == KF_STEP_COMMAND)
         kf_station_stop_commands(task->station);
     else
@@ -319,6 +329,8 @@ static bool expire(struct kf_task *task)
 
 static bool advance_step(struct kf_task *task)
 {
+    if (task->step == KF_STEP_PAUSE)
+        return false;
     if (task->step == KF_STEP_FILES)
         return kf_task_advance_files(task);
     if (task->step == KF_STEP_COMMAND)

@@ -11,7 +11,7 @@ enum kf_task_state {
     KF_TASK_REFUTED, /* the stack proved not to be in the job's environment */
 };
 
-enum kf_step { KF_STEP_COMMAND, KF_STEP_QUESTION, KF_STEP_MEETING, KF_STEP_FILES };
+enum kf_step { KF_STEP_COMMAND, KF_STEP_QUESTION, KF_STEP_MEETING, KF_STEP_FILES, KF_STEP_PAUSE };
 
 struct kf_task {
     struct kf_job job;

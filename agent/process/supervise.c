@@ -24,6 +24,7 @@ static const struct kf_field kf_order_fields[] = {
     {KF_FIELD(kf_order, command), .flags = KF_REQUIRED},
     {KF_FIELD(kf_order, variables)},
     {KF_FIELD(kf_order, folder)},
+    {KF_FIELD(kf_order, joined)},
 };
 KF_TABLE(kf_order);
 
@@ -88,10 +89,13 @@ static void see_out(int signals, struct charge *charge)
     send(KF_SUPERVISOR_FD, &charge->ending, sizeof charge->ending, MSG_NOSIGNAL);
 }
 
-static int become(char **argv, char **envp, const char *folder)
+static int become(char **argv, char **envp, const struct kf_order *order)
 {
+    const char *folder = order->folder;
     sigset_t none;
     sigemptyset(&none);
+    if (order->joined && dup2(STDOUT_FILENO, STDERR_FILENO) < 0)
+        return errno;
     if (setsid() >= 0 && (!folder || chdir(folder) == 0) && !sigprocmask(SIG_SETMASK, &none, NULL))
         execvpe(argv[0], argv, envp);
     return errno;
@@ -99,14 +103,14 @@ static int become(char **argv, char **envp, const char *folder)
 
 /* posix_spawn would reset 64 signals for each job. This process has one thread, no handler and
  * nothing ignored, and only its three streams stay open across an exec. */
-static int launch(char **argv, char **envp, const char *folder, pid_t *ret)
+static int launch(char **argv, char **envp, const struct kf_order *order, pid_t *ret)
 {
     static volatile int failure;
     failure = 0;
     /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
     pid_t pid = vfork();
     if (pid == 0) {
-        failure = become(argv, envp, folder);
+        failure = become(argv, envp, order);
         _exit(127);
     }
     /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
@@ -126,7 +130,7 @@ static int start(struct kf_arena *arena, struct kf_bytes packet, pid_t *ret)
     /* The program is looked for on our PATH, not the one that it is given. */
     setenv("PATH", kf_text_or(kf_variables_get(&order.variables, "PATH"), ""), 1);
     return launch(kf_strings_vector(arena, &order.command),
-                  kf_strings_vector(arena, &order.variables), order.folder, ret);
+                  kf_strings_vector(arena, &order.variables), &order, ret);
 }
 
 static void run_commands(int signals)

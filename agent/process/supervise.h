@@ -16,6 +16,7 @@
 struct kf_order {
     struct kf_strings command, variables;
     const char *folder;
+    bool joined; /* its stderr is its stdout */
 };
 extern const struct kf_table kf_order_table;
 

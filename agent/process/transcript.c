@@ -13,7 +13,7 @@ enum { NOTE_ROOM = 64, LAST_WORDS = 300 };
 void kf_transcript_add(struct kf_transcript *output, const void *data, size_t size)
 {
     output->total += size;
-    size_t first = KF_MIN(size, HALF - output->head.size);
+    size_t first = KF_MIN(size, KF_MAX(output->head_limit, HALF) - output->head.size);
     kf_buf_add(&output->head, data, first);
     if (size == first)
         return;

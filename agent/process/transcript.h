@@ -7,6 +7,7 @@
 struct kf_transcript {
     struct kf_buf head, tail;
     size_t total;
+    size_t head_limit; /* 0: half of KF_MAX_OUTPUT. It may only be set higher. */
 };
 
 void kf_transcript_add(struct kf_transcript *output, const void *data, size_t size);

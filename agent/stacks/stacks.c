@@ -111,7 +111,7 @@ void kf_stacks_open(struct kf_stack_set *set, struct kf_agent_host *host)
     struct kf_arena arena = {0};
     struct kf_memo memo = lent_memo(set);
     struct kf_orders orders;
-    if (host->options->embedded && kf_memo_load(&arena, &memo, &orders)) {
+    if (kf_memo_load(&arena, &memo, &orders)) {
         KF_EACH (check, orders.checks) {
             struct kf_live_stack *stack = take_on(set, &check->stack);
             stack->lent = true;
@@ -214,8 +214,7 @@ void kf_stacks_check(struct kf_stack_set *set, const struct kf_stack_check *aske
     kf_offers_plan(stack);
     for (struct kf_live_stack *spare; (spare = least_used(set, false, MAX_LENT));)
         retire(set, spare);
-    if (set->host->options->embedded)
-        remember_lent(set);
+    remember_lent(set);
 }
 
 struct kf_ints kf_stacks_take_checked(struct kf_stack_set *set, struct kf_arena *arena)

@@ -11,7 +11,7 @@ struct kf_stack_set {
     int64_t search_ms;      /* when to look again for a Python that was not found */
 };
 
-/* An embedded agent takes back the stacks that it was lent before. */
+/* Takes back the stacks that it was lent before. */
 void kf_stacks_open(struct kf_stack_set *set, struct kf_agent_host *host);
 void kf_stacks_close(struct kf_stack_set *set);
 

@@ -51,6 +51,15 @@ static void tell_failure(struct kf_arena *arena, const struct kf_record *record,
             kf_strings_join(arena, &about, " "), about.count ? ")" : "", text);
 }
 
+static bool is_repeat(struct kf_follower *follower, const char *fault)
+{
+    struct kf_arena *arena = follower->context->arena;
+    if (kf_strings_contain(&follower->common_faults, fault))
+        return true;
+    *KF_PUSH(arena, &follower->common_faults) = kf_arena_strdup(arena, fault);
+    return false;
+}
+
 static void count(struct kf_follower *follower, struct kf_arena *arena,
                   const struct kf_record *record, bool alone)
 {
@@ -60,9 +69,13 @@ static void count(struct kf_follower *follower, struct kf_arena *arena,
         follower->cancelled += !kf_strings_contain(&record->flags, KF_FLAG_SUPERSEDED);
     } else {
         follower->bad_inputs += record->bad_input;
-        if (++follower->failures <= FAILURES_TOLD) {
+        follower->failures++;
+        bool common = record->error && kf_strings_contain(&record->flags, KF_FLAG_COMMON_FAULT);
+        if (common && is_repeat(follower, record->error)) {
+            follower->repeats++;
+        } else if (follower->failures - follower->repeats <= FAILURES_TOLD) {
             kf_progress_clear(&follower->progress);
-            tell_failure(arena, record, alone);
+            tell_failure(arena, record, alone || common);
         }
     }
 }
@@ -139,9 +152,9 @@ int kf_follower_close(struct kf_follower *follower, int rc)
     }
     kf_renderer_finish(follower->renderer);
     kf_output_flush(&follower->context->out);
-    if (follower->failures > FAILURES_TOLD)
+    if (follower->failures - follower->repeats > FAILURES_TOLD)
         kf_tell("and %lld more jobs failed; each record has its error",
-                (long long)(follower->failures - FAILURES_TOLD));
+                (long long)(follower->failures - follower->repeats - FAILURES_TOLD));
     if (follower->cancelled)
         kf_tell("the batch was cancelled with %lld job%s left", (long long)follower->cancelled,
                 kf_plural(follower->cancelled));

@@ -12,6 +12,8 @@ struct kf_follower {
     struct kf_progress progress;
     struct kf_progress_counts counts;
     int64_t answers, failures, bad_inputs, cancelled;
+    int64_t repeats; /* failures whose common fault had been told */
+    struct kf_strings common_faults;
     bool hook_failed;
     char note[512]; /* why nothing happens */
     int64_t noted_ms;

@@ -2,7 +2,9 @@
 
 #include "agent/local.h"
 #include "cli/client/home.h"
+#include "common/file.h"
 #include "common/text.h"
+#include "proto/kinds/ck.h"
 #include "proto/selector.h"
 
 /* The coordinator takes a chunk in one slice of its time. */
@@ -14,25 +16,68 @@ const struct kf_option kf_stack_options[] = {
     {0},
 };
 
+/* Another stack would have another build. */
+static int check_no_stack_is_named(struct kf_arena *arena, const struct kf_plan *plan,
+                                   struct kf_error *err)
+{
+    struct kf_strings selectors = kf_plan_selectors(arena, plan, &kf_kind_ck);
+    KF_EACH (on, selectors) {
+        struct kf_selector selector;
+        if (kf_selector_parse(arena, *on, &selector, err) < 0)
+            return -EINVAL;
+        if (kf_selector_has(&selector, KF_TERM_STACK))
+            return kf_fail(err, -EINVAL, "--build_dir and --on %s each name a build; keep one",
+                           *on);
+    }
+    return 0;
+}
+
 int kf_work_find_stack(struct kf_context *context, struct kf_work *work, struct kf_error *err)
 {
-    const char *python = kf_args_text(&context->args, "python");
-    if (context->client.config)
-        return python ? kf_fail(err, -EINVAL,
-                                "a fleet's Pythons are its stacks: use --on stack=NAME or "
-                                "--on pytorch=VERSION in place of --python")
-                      : 0;
-    struct kf_stack *stack = KF_NEW(context->arena, struct kf_stack);
+    struct kf_arena *arena = context->arena;
+    const char *python = kf_args_text(&context->args, "python"), *named = NULL;
+    if (context->client.config && python)
+        return kf_fail(err, -EINVAL,
+                       "a fleet's Pythons are its stacks: use --on stack=NAME or "
+                       "--on pytorch=VERSION in place of --python");
+    bool has_ck = work->plan && kf_plan_has_kind(work->plan, &kf_kind_ck);
+    if (has_ck && (kf_plan_path(arena, work->plan, &kf_kind_ck, "build_dir", &named, err) < 0 ||
+                   (named && check_no_stack_is_named(arena, work->plan, err) < 0)))
+        return -EINVAL;
+    struct kf_stack *stack = KF_NEW(arena, struct kf_stack);
+    const char *folder = kf_text_or(named, kf_path_absolute(arena, NULL, "."));
+    if (has_ck)
+        *KF_PUSH(arena, &stack->tools) = (struct kf_pair){KF_CK_BUILD_TOOL, folder};
+    work->build = named ? stack : NULL;
+    if (context->client.config) {
+        stack->name = kf_arena_printf(arena, "ck-%.12s",
+                                      kf_hash_hex(kf_hash_of(folder, strlen(folder))).text);
+        return 0;
+    }
     work->stack = stack;
-    return kf_local_stack(context->arena, context->client.home, python, NULL, stack, err) < 0
+    return kf_local_stack(arena, context->client.home, python, &stack->tools, stack, err) < 0
                ? -EINVAL
                : 0;
+}
+
+static int lend_build(struct kf_context *context, const struct kf_work *work, struct kf_error *err)
+{
+    struct kf_stack_use use = {.stack = *work->build};
+    *KF_PUSH(context->arena, &use.kinds) = kf_kind_ck.name;
+    struct kf_strings selectors = kf_plan_selectors(context->arena, work->plan, &kf_kind_ck);
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < selectors.count; i++) {
+        use.on = selectors.items[i];
+        rc = kf_client_call(&context->client, context->arena, KF_MSG_USE_STACK, &kf_stack_use_table,
+                            &use, NULL, NULL, err);
+    }
+    return rc;
 }
 
 int kf_work_lend_stack(struct kf_context *context, const struct kf_work *work, struct kf_error *err)
 {
     if (!work->stack)
-        return 0;
+        return work->build ? lend_build(context, work, err) : 0;
     struct kf_stack_use use = {"target=" KF_LOCAL_TARGET, *work->stack, {0}};
     for (const struct kf_kind *const *kind = kf_kinds; *kind; kind++)
         if (!work->plan || kf_plan_has_kind(work->plan, *kind))
@@ -46,17 +91,24 @@ size_t kf_work_count(const struct kf_work *work)
     return work->plan ? kf_plan_count(work->plan) : work->listed.count;
 }
 
-static const char *amend(struct kf_arena *arena, struct kf_work *work, const char *on)
+static const char *amend(struct kf_arena *arena, struct kf_work *work, const struct kf_item *item)
 {
+    bool built = work->build && kf_text_equal(item->kind, kf_kind_ck.name);
+    const struct kf_stack *stack = built ? work->build : work->stack;
+    const char *on = item->on;
     struct kf_selector selector;
-    if (work->last_amended && on == work->last_on)
+    if (!stack)
+        return on;
+    if (work->last_amended && on == work->last_on && item->kind == work->last_kind)
         return work->last_amended;
     if (kf_selector_parse(arena, on, &selector, NULL) < 0 ||
-        kf_selector_has(&selector, KF_TERM_STACK) || kf_selector_names_version(&selector))
+        kf_selector_has(&selector, KF_TERM_STACK) ||
+        (!built && kf_selector_names_version(&selector)))
         return on;
     work->last_on = on;
+    work->last_kind = item->kind;
     return work->last_amended = kf_arena_printf(arena, "%s%sstack=%s", selector.text,
-                                                *selector.text ? "," : "", work->stack->name);
+                                                *selector.text ? "," : "", stack->name);
 }
 
 struct kf_items kf_work_chunk(struct kf_context *context, struct kf_work *work,
@@ -67,8 +119,7 @@ struct kf_items kf_work_chunk(struct kf_context *context, struct kf_work *work,
     for (size_t index = offset; index < end && bytes < CHUNK_BYTES; index++) {
         struct kf_item *item = KF_PUSH(arena, &items);
         *item = work->plan ? kf_plan_item(arena, work->plan, index) : work->listed.items[index];
-        if (work->stack)
-            item->on = amend(context->arena, work, item->on);
+        item->on = amend(context->arena, work, item);
         bytes += item->request.size + strlen(kf_text_or(item->error, ""));
         KF_EACH (axis, item->label.axes)
             bytes += strlen(axis->name) + strlen(axis->value);

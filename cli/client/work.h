@@ -14,13 +14,15 @@ struct kf_work {
     const char *name;
     /* Embedded: the caller's own stack, which serves the selectors that name no other. */
     const struct kf_stack *stack;
-    const char *last_on, *last_amended;
+    /* The one with the CK build that the user named, which alone serves ck jobs. */
+    const struct kf_stack *build;
+    const char *last_kind, *last_on, *last_amended;
 };
 
-/* Sets work->stack, unless the context has a fleet. */
+/* Sets work->stack, unless the context has a fleet; and work->build, if the plan names one. */
 int kf_work_find_stack(struct kf_context *context, struct kf_work *work, struct kf_error *err);
 /* Has the embedded agent take on that stack, and look at it afresh: for the plan's kinds, or with
- * no plan for all. */
+ * no plan for all. A fleet's agents take on work->build. */
 int kf_work_lend_stack(struct kf_context *context, const struct kf_work *work,
                        struct kf_error *err);
 

@@ -49,12 +49,14 @@ static int run_sweep(struct kf_context *context, struct kf_error *err)
     return rc < 0 ? rc : kf_run_work(context, &work, err);
 }
 
+static const struct kf_option sweep_options[] = {KF_BUILD_DIR_OPTION, {0}};
+
 const struct kf_command kf_command_sweep = {
     .name = "sweep",
     .usage = "FILE.yaml [FLAGS]",
     .summary = "Run every job of a sweep file",
     .example = "kfleet sweep configs/sweeps/small.yaml --csv -o results.csv",
-    .options = {kf_fetch_options, KF_RUN_OPTIONS},
+    .options = {sweep_options, kf_fetch_options, KF_RUN_OPTIONS},
     .least_words = 1,
     .most_words = 1,
     .run = run_sweep,

@@ -95,7 +95,8 @@ static int prepare(struct kf_arena *arena, struct kf_entry *entry, struct kf_err
         return prepare_with(&preparation, (struct kf_axes){0}, &entry->axes, err);
     const char *path =
         points->node ? kf_path_absolute(arena, entry->folder, points->value) : points->value;
-    return kf_points_load(arena, path, prepare_with, &preparation, &entry->points, err);
+    return kf_points_load(arena, path, entry->planner->kind->sizes, prepare_with, &preparation,
+                          &entry->points, err);
 }
 
 static int read_job_options(struct kf_arena *arena, struct kf_entry *entry, struct kf_error *err)
@@ -242,6 +243,37 @@ bool kf_plan_has_kind(const struct kf_plan *plan, const struct kf_kind *kind)
         if (entry->planner->kind == kind)
             return true;
     return false;
+}
+
+struct kf_strings kf_plan_selectors(struct kf_arena *arena, const struct kf_plan *plan,
+                                    const struct kf_kind *kind)
+{
+    struct kf_strings selectors = {0};
+    KF_EACH (entry, plan->entries)
+        KF_EACH (on, entry->selectors)
+            if (entry->planner->kind == kind &&
+                !kf_strings_contain(&selectors, kf_text_or(*on, "")))
+                *KF_PUSH(arena, &selectors) = kf_text_or(*on, "");
+    return selectors;
+}
+
+int kf_plan_path(struct kf_arena *arena, const struct kf_plan *plan, const struct kf_kind *kind,
+                 const char *option, const char **ret, struct kf_error *err)
+{
+    struct kf_strings paths = {0};
+    KF_EACH (entry, plan->entries) {
+        if (entry->planner->kind != kind)
+            continue;
+        const struct kf_arg *arg = kf_args_find(&entry->args, option);
+        const char *path =
+            arg ? kf_path_absolute(arena, arg->node ? entry->folder : NULL, arg->value) : NULL;
+        if (paths.count && !kf_text_equal(path, paths.items[0]))
+            return kf_yaml_fail(entry->node, err, "every %s job of a sweep needs the same %s",
+                                kind->name, option);
+        *KF_PUSH(arena, &paths) = path;
+    }
+    *ret = paths.count ? paths.items[0] : NULL;
+    return 0;
 }
 
 const struct kf_workspaces *kf_plan_workspaces(const struct kf_plan *plan)

@@ -24,8 +24,14 @@ struct kf_planner {
                  void *request, struct kf_error *err);
 };
 
-extern const struct kf_planner kf_trace_planner, kf_run_planner;
-extern const struct kf_option kf_trace_flags[], kf_run_flags[];
+extern const struct kf_planner kf_trace_planner, kf_run_planner, kf_ck_planner;
+extern const struct kf_option kf_trace_flags[], kf_run_flags[], kf_ck_flags[];
+
+#define KF_BUILD_DIR_OPTION                                                                        \
+    {                                                                                              \
+        "build_dir", "DIR",                                                                        \
+            .help = "CK's build, with bin/ckProfiler (., or a fleet's stack's own)"                \
+    }
 
 /* For every kind: --axis and --points. */
 extern const struct kf_option kf_point_options[];
@@ -49,6 +55,12 @@ const char *kf_plan_name(const struct kf_plan *plan);
 /* Points times selectors, over all entries: at least 1 and at most KF_MAX_BATCH_JOBS. */
 size_t kf_plan_count(const struct kf_plan *plan);
 bool kf_plan_has_kind(const struct kf_plan *plan, const struct kf_kind *kind);
+/* Those of the kind's entries, each once; "" stands for none. */
+struct kf_strings kf_plan_selectors(struct kf_arena *arena, const struct kf_plan *plan,
+                                    const struct kf_kind *kind);
+/* The absolute path that the kind's entries give this option, or NULL. They must all agree. */
+int kf_plan_path(struct kf_arena *arena, const struct kf_plan *plan, const struct kf_kind *kind,
+                 const char *option, const char **ret, struct kf_error *err);
 const struct kf_workspaces *kf_plan_workspaces(const struct kf_plan *plan);
 /* A point that cannot be built gives an item with `error` set. */
 struct kf_item kf_plan_item(struct kf_arena *arena, const struct kf_plan *plan, size_t index);

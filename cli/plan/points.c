@@ -3,6 +3,7 @@
 #include "common/text.h"
 #include "proto/item.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 enum { MAX_TITLE_ROWS = 32 };
@@ -11,6 +12,7 @@ struct header {
     struct kf_strings cells;
     struct kf_axes *axes; /* the named columns come first */
     size_t named;
+    bool assumed; /* the file has none */
 };
 
 /* 0 for a row that cannot be a header. */
@@ -78,6 +80,39 @@ static int find_header(struct kf_arena *arena, struct kf_csv *csv, kf_header_tes
     return -EINVAL;
 }
 
+/* Whether a row of numbers comes before any that could be a header; if so, `csv` moves to it. */
+static bool starts_bare(struct kf_arena *arena, struct kf_csv *csv, size_t columns)
+{
+    struct kf_csv ahead = *csv;
+    for (int i = 0; i < MAX_TITLE_ROWS; i++) {
+        struct kf_csv before = ahead;
+        struct kf_strings row;
+        if (kf_csv_next(arena, &ahead, &row, NULL) <= 0 || count_names(&row) >= columns)
+            break;
+        size_t numbers = 0;
+        KF_EACH (cell, row)
+            numbers += isdigit((unsigned char)**cell) && !strpbrk(*cell, "-/:");
+        /* A damaged first row must be reported, not taken for a title. */
+        if (numbers > 1 || (numbers && row.count == columns && !kf_name_length(row.items[0]))) {
+            *csv = before;
+            return true;
+        }
+    }
+    return false;
+}
+
+static int choose_header(struct kf_arena *arena, struct kf_csv *csv, const char *bare,
+                         kf_header_test *test, void *context, struct header *ret,
+                         struct kf_error *err)
+{
+    struct header assumed = {kf_strings_split(arena, kf_text_or(bare, ""), ','), .assumed = true};
+    if (!bare || !starts_bare(arena, csv, assumed.cells.count))
+        return find_header(arena, csv, test, context, ret, err);
+    int rc = try_header(arena, csv, test, context, &assumed, err);
+    *ret = assumed;
+    return rc;
+}
+
 /* Joined files repeat their header. */
 static bool is_header(const struct header *header, const struct kf_strings *row)
 {
@@ -91,6 +126,11 @@ static int read_cells(struct kf_arena *scratch, const struct kf_csv *csv,
                       const struct header *header, const struct kf_strings *row,
                       struct kf_buf *cells, struct kf_error *err)
 {
+    if (row->count > header->cells.count && header->assumed)
+        return kf_csv_fail(csv, err,
+                           "%zu cells, but a file with no header has only %s; start it with a row "
+                           "that names its columns",
+                           row->count, kf_strings_join(scratch, &header->cells, ","));
     if (row->count > header->cells.count)
         return kf_csv_fail(csv, err,
                            "%zu cells, but the header names %zu; if a number holds '%c', remove "
@@ -133,13 +173,13 @@ static int read_rows(struct kf_arena *arena, struct kf_csv *csv, const struct he
     return rc;
 }
 
-int kf_points_load(struct kf_arena *arena, const char *path, kf_header_test *test, void *context,
-                   struct kf_points *ret, struct kf_error *err)
+int kf_points_load(struct kf_arena *arena, const char *path, const char *bare, kf_header_test *test,
+                   void *context, struct kf_points *ret, struct kf_error *err)
 {
     struct kf_csv csv;
     struct header header;
     int rc = kf_csv_load(arena, path, &csv, err);
-    if (rc != 0 || (rc = find_header(arena, &csv, test, context, &header, err)) != 0)
+    if (rc != 0 || (rc = choose_header(arena, &csv, bare, test, context, &header, err)) != 0)
         return rc;
     struct kf_points points = {.file = csv.name, .columns = header.named};
     if ((rc = read_rows(arena, &csv, &header, &points, err)) < 0)

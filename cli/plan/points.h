@@ -23,8 +23,9 @@ struct kf_points {
 typedef int kf_header_test(void *context, struct kf_axes columns, struct kf_axes **ret,
                            struct kf_error *err);
 
-/* The header is the first row that passes the test; rows above it are titles. */
-int kf_points_load(struct kf_arena *arena, const char *path, kf_header_test *test, void *context,
-                   struct kf_points *ret, struct kf_error *err);
+/* The header is the first row that passes the test; rows above it are titles. A file that starts
+ * with numbers has the columns that `bare` lists, unless that is NULL. */
+int kf_points_load(struct kf_arena *arena, const char *path, const char *bare, kf_header_test *test,
+                   void *context, struct kf_points *ret, struct kf_error *err);
 /* Fills the first `columns` values. */
 void kf_points_values(const struct kf_points *points, size_t row, struct kf_pair *values);

@@ -181,6 +181,10 @@ const char *kf_flag_meaning(const char *flag)
     static const struct kf_pair meanings[] = {
         {"clock_dropped", "The GPU's clock fell while it ran, so the time may be too long."},
         {"gpu_busy", "Another process was using the GPU, so the time may be too long."},
+        {"gpu_shared", "Another process held the GPU, so the result is not served again."},
+        {"some_incorrect", "Some instances failed verification; only --json lists them."},
+        {"swapped", "ckProfiler ran the shape with M and N exchanged."},
+        {"too_short", "ckProfiler gave times near or below zero, so do not trust the best."},
         {"unsteady", "The runs varied too much for the median to settle."},
         {"view_only", "The op only makes a view: it computes nothing and moves no data."},
     };

@@ -61,6 +61,15 @@ int kf_output_open(struct kf_output *out, const struct kf_args *args, struct kf_
     return 0;
 }
 
+void kf_output_open_text(struct kf_output *out, bool on_stderr)
+{
+    int fd = on_stderr ? STDERR_FILENO : STDOUT_FILENO;
+    *out = (struct kf_output){.colour = kf_terminal_has_colour(fd),
+                              .width = kf_terminal_width(fd),
+                              .file.fd = -1,
+                              .on_stderr = on_stderr};
+}
+
 /* A closed pipe must not kill us with a batch still running. The signal is ignored only here,
  * since children would inherit that. The caller's stdout may be non-blocking. */
 static int write_patiently(int fd, const struct kf_buf *buf)
@@ -83,9 +92,9 @@ static int write_patiently(int fd, const struct kf_buf *buf)
 
 void kf_output_flush(struct kf_output *out)
 {
+    int stream = out->on_stderr ? STDERR_FILENO : STDOUT_FILENO;
     if (out->pending.size && !out->failure)
-        out->failure =
-            write_patiently(out->file.path ? out->file.fd : STDOUT_FILENO, &out->pending);
+        out->failure = write_patiently(out->file.path ? out->file.fd : stream, &out->pending);
     kf_buf_clear(&out->pending);
 }
 

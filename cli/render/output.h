@@ -13,15 +13,19 @@ extern const struct kf_option kf_output_options[];
 struct kf_output {
     enum kf_format format;
     bool colour;
+    bool quotes_all;       /* CSV: every cell */
     size_t width;          /* of the terminal; 0 for KF_PAGE_WIDTH */
     struct kf_buf pending; /* append here, then flush */
     struct kf_new_file file;
-    int failure; /* of the first write that failed; -EPIPE once the reader has gone */
+    bool on_stderr; /* unless there is a file */
+    int failure;    /* of the first write that failed; -EPIPE once the reader has gone */
 };
 
 /* Opens -o at once, so that a bad path is found before any job runs. With -o and no format flag,
  * the suffix decides (.json, .jsonl, .csv, .md). */
 int kf_output_open(struct kf_output *out, const struct kf_args *args, struct kf_error *err);
+/* Text for people, on stdout or else on stderr. */
+void kf_output_open_text(struct kf_output *out, bool on_stderr);
 void kf_output_flush(struct kf_output *out);
 /* Flushes only if much is pending: for loops. */
 void kf_output_spill(struct kf_output *out);

@@ -53,7 +53,9 @@ static void put_markdown(struct kf_buf *buf, const char *text)
 static const char *escape(struct kf_sheet *sheet, const char *text)
 {
     kf_buf_clear(&sheet->escaped);
-    if (sheet->out->format == KF_FORMAT_CSV)
+    if (sheet->out->quotes_all)
+        kf_csv_put_quoted(&sheet->escaped, text);
+    else if (sheet->out->format == KF_FORMAT_CSV)
         kf_csv_put_cell(&sheet->escaped, text);
     else if (sheet->out->format == KF_FORMAT_MARKDOWN)
         put_markdown(&sheet->escaped, text);

@@ -39,7 +39,8 @@ def test_a_cpu_only_pytorch_traces_on_the_cpu(agent: Scripted) -> None:
     (agent.folder / "version").write_text("2.1+cpu")
     (agent.machine / "power.1").write_text("300")
     agent.start("0,1")
-    assert [offer["kind"] for offer in agent.state["offers"]] == ["trace", "run"]
+    kinds = [offer["kind"] for offer in agent.state["offers"]]
+    assert kinds.count("trace") == kinds.count("run") == 1
     assert list(agent.offers("trace")) == ["cpu0"]
     assert agent.report(agent.trace())["status"] == "ok"
 

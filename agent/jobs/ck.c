@@ -1,0 +1,204 @@
+/* Runs ckProfiler on one shape, and judges the run by its lines first and its exit second. */
+#include "analysis/ck.h"
+
+#include "agent/jobs/ck_build.h"
+#include "common/clock.h"
+#include "common/text.h"
+
+#include <stdio.h>
+#include <sys/wait.h>
+
+/* A refusal comes at once, so other slots wait only this long for the first try of a pair. */
+enum { TRIAL_MS = 2000, TRIAL_POLL_MS = 10 };
+/* The GPU's events cannot time less. */
+#define SHORTEST_MS 0.001
+
+struct state {
+    const struct kf_ck_op *op;
+    const char *form; /* one of the op's lists of arguments */
+    const char *arguments;
+};
+
+static kf_job_next on_ended;
+
+static const char *fill_in(struct kf_job *job, const struct kf_ck_op *op, const char *word)
+{
+    const struct kf_ck_request *request = job->request;
+    const struct {
+        const char *name;
+        int64_t value;
+    } members[] = {
+        {"dtype", kf_enum_find(op->dtypes, request->dtype, strlen(request->dtype))},
+        {"layout", kf_enum_find(op->layouts, request->layout, strlen(request->layout))},
+        {"M", request->M},
+        {"N", request->N},
+        {"K", request->K},
+        {"B", request->B},
+        {"kbatch", request->kbatch},
+        {"verify", request->verify},
+    };
+    for (size_t i = 0; i < KF_COUNT(members); i++)
+        if (strcmp(members[i].name, word) == 0)
+            return kf_arena_printf(&job->arena, "%lld", (long long)members[i].value);
+    return word;
+}
+
+static void run(struct kf_job *job, const char *form)
+{
+    struct kf_arena *arena = &job->arena;
+    struct state *state = job->state;
+    struct kf_strings words = {0}, pattern = kf_strings_split(arena, form, ' ');
+    *KF_PUSH(arena, &words) = kf_ck_profiler_path(job);
+    *KF_PUSH(arena, &words) = state->op->name;
+    KF_EACH (word, pattern)
+        *KF_PUSH(arena, &words) = fill_in(job, state->op, *word);
+    state->form = form;
+    state->arguments =
+        kf_strings_join(arena, &(struct kf_strings){words.items + 1, words.count - 1, 0}, " ");
+    kf_job_run(job, &(struct kf_job_command){.words = words, .whole_output = true}, on_ended);
+}
+
+static const char *explain_refusal(struct kf_job *job, enum kf_ck_refusal refusal)
+{
+    const struct kf_ck_request *request = job->request;
+    if (refusal == KF_CK_UNKNOWN_OP)
+        return kf_arena_printf(&job->arena,
+                               "this ckProfiler was built without %s; run it with no arguments "
+                               "to list its ops",
+                               request->op);
+    if (refusal == KF_CK_USAGE)
+        return kf_arena_printf(&job->arena,
+                               "this ckProfiler does not take the arguments that kfleet gives %s%s",
+                               request->op, request->kbatch == 1 ? "" : "; try without kbatch");
+    return kf_arena_printf(
+        &job->arena,
+        "this ckProfiler %s %s with dtype %s and layout %s; choose another pair, or "
+        "a build that has this one",
+        refusal == KF_CK_NO_INSTANCES ? "has no instances of" : "does not implement", request->op,
+        request->dtype, request->layout);
+}
+
+static void refuse(struct kf_job *job, const struct kf_ck_trial *trial)
+{
+    struct kf_report report = {.status = KF_STATUS_ERROR,
+                               .error = kf_arena_strdup(&job->arena, trial->refusal)};
+    *KF_PUSH(&job->arena, &report.flags) = KF_FLAG_COMMON_FAULT;
+    kf_job_finish(job, &report, NULL);
+}
+
+/* Why a run that was not refused and did not crash gave no answer; NULL if it gave one. */
+static const char *find_fault(struct kf_job *job, const struct kf_ck_output *output,
+                              const struct kf_outcome *outcome)
+{
+    const struct kf_ck_result *result = &output->result;
+    const struct state *state = job->state;
+    int code = WEXITSTATUS(outcome->ending.status);
+    if (outcome->out->tail.size)
+        return "ckProfiler printed more than the limit of 16 MiB";
+    if (output->stray_mismatch)
+        return "an instance failed verification, and the output does not show which";
+    if (!result->best && result->incorrect.count)
+        return "every instance that ran failed verification";
+    bool explained = code == 1 && (result->incorrect.count || state->op->may_invert_exit);
+    bool finished = output->concluded || (result->best ? !code : result->unsupported > 0);
+    if ((code && !explained) || !finished)
+        return kf_arena_printf(&job->arena, "ckProfiler %s and gave no result%s",
+                               kf_process_end_describe(&job->arena, &outcome->ending),
+                               kf_transcript_last_words(outcome->out, &job->arena));
+    if (!result->best && result->untimed)
+        return "no instance has a time above zero; the shape may be too small to time";
+    return NULL;
+}
+
+static void answer(struct kf_job *job, struct kf_ck_output *output)
+{
+    const struct kf_ck_request *request = job->request;
+    struct kf_ck_result *result = &output->result;
+    struct kf_report report = {.status = KF_STATUS_OK};
+    if (!result->best)
+        report = (struct kf_report){.status = KF_STATUS_UNSUPPORTED,
+                                    .error = "no instance supports this shape"};
+    if (result->incorrect.count)
+        *KF_PUSH(&job->arena, &report.flags) = "some_incorrect";
+    if (result->untimed || (result->best && result->best->ms < SHORTEST_MS))
+        *KF_PUSH(&job->arena, &report.flags) = "too_short";
+    if (request->M != request->N && output->M == request->N && output->N == request->M)
+        *KF_PUSH(&job->arena, &report.flags) = "swapped";
+    if (job->foreign) {
+        *KF_PUSH(&job->arena, &report.flags) = "gpu_shared";
+        report.disturbed = true;
+    }
+    result->arguments = ((const struct state *)job->state)->arguments;
+    kf_job_finish(job, &report, result);
+}
+
+static void on_ended(struct kf_job *job, const struct kf_outcome *outcome)
+{
+    struct kf_arena *arena = &job->arena;
+    const struct kf_ck_request *request = job->request;
+    const struct state *state = job->state;
+    const struct kf_ck_op *op = state->op;
+    const struct kf_process_end *ending = &outcome->ending;
+    struct kf_bytes shown = kf_transcript_text(outcome->out, arena, KF_MAX_OUTPUT, NULL);
+    kf_transcript_add(&job->log, shown.data, shown.size);
+    struct kf_ck_output output =
+        kf_ck_parse(arena, kf_buf_bytes(&outcome->out->head), op->verifies_late);
+    if (output.refusal == KF_CK_USAGE && state->form == op->arguments && op->older_arguments &&
+        request->kbatch == 1) {
+        run(job, op->older_arguments);
+        return;
+    }
+    struct kf_ck_trial *trial = kf_ck_trial_of(job);
+    trial->wait_until_ms = kf_now_ms();
+    const char *fault;
+    if (output.refusal) {
+        snprintf(trial->refusal, sizeof trial->refusal, "%s", explain_refusal(job, output.refusal));
+        refuse(job, trial);
+    } else if (outcome->failure) {
+        kf_job_fail(job, outcome->status, "%s", outcome->failure);
+    } else if (ending->start_error) {
+        kf_job_fail(job, KF_STATUS_ERROR, "cannot run %s: %s", kf_ck_profiler_path(job),
+                    strerror(ending->start_error));
+    } else if (WIFSIGNALED(ending->status) || WEXITSTATUS(ending->status) > 128) {
+        /* Above 128: a wrapper script has passed on a signal. */
+        kf_job_fail(job, KF_STATUS_CRASHED, "ckProfiler %s%s",
+                    kf_process_end_describe(arena, ending),
+                    kf_transcript_last_words(outcome->out, arena));
+    } else if ((fault = find_fault(job, &output, outcome))) {
+        kf_job_fail(job, KF_STATUS_ERROR, "%s", fault);
+    } else {
+        answer(job, &output);
+    }
+}
+
+static void await_trial(struct kf_job *job, const struct kf_outcome *outcome)
+{
+    (void)outcome;
+    struct kf_ck_trial *trial = kf_ck_trial_of(job);
+    if (trial->refusal[0]) {
+        refuse(job, trial);
+    } else if (kf_now_ms() < trial->wait_until_ms) {
+        kf_job_pause(job, TRIAL_POLL_MS, await_trial);
+    } else {
+        if (!trial->wait_until_ms)
+            trial->wait_until_ms = kf_now_ms() + TRIAL_MS;
+        run(job, ((const struct state *)job->state)->op->arguments);
+    }
+}
+
+static void start(struct kf_job *job)
+{
+    const struct kf_ck_request *request = job->request;
+    struct state *state = job->state = KF_NEW(&job->arena, struct state);
+    struct kf_error err;
+    if (kf_ck_op_find(request->op, &state->op, &err) < 0)
+        kf_job_fail(job, KF_STATUS_ERROR, "%s", err.text);
+    else if (state->op->preshuffles && (request->N % 32 || request->K % 16))
+        kf_job_fail(job, KF_STATUS_UNSUPPORTED,
+                    "preshuffling needs N to be a multiple of 32 and K of 16; ckProfiler does not "
+                    "check, and would overrun its buffer");
+    else
+        await_trial(job, NULL);
+}
+
+const struct kf_runner kf_runner_ck = {&kf_kind_ck, kf_ck_probe, start};
