@@ -81,6 +81,26 @@ static int decode_more(struct kf_input *input, struct kf_error *err)
     return rc;
 }
 
+/* A log copied from a terminal has colour codes, and one from a web page no-break spaces. */
+static void tidy(char *line)
+{
+    char *to = strpbrk(line, "\x1b\xc2");
+    if (!to)
+        return;
+    for (const char *from = to; *from;) {
+        if (kf_text_starts(from, "\x1b[")) {
+            from += 2 + strspn(from + 2, "0123456789;");
+            from += *from != '\0';
+        } else if (kf_text_starts(from, "\xc2\xa0")) {
+            *to++ = ' ';
+            from += 2;
+        } else {
+            *to++ = *from++;
+        }
+    }
+    *to = '\0';
+}
+
 int kf_input_line(struct kf_input *input, char **ret, struct kf_error *err)
 {
     while (!input->at || !*input->at) {
@@ -95,6 +115,7 @@ int kf_input_line(struct kf_input *input, char **ret, struct kf_error *err)
     input->unended = !*input->at;
     if (!input->unended)
         *input->at++ = '\0';
+    tidy(*ret);
     input->line++;
     return 1;
 }

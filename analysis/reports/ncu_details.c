@@ -160,7 +160,7 @@ static bool split_by_gaps(const struct kf_details *details, char *line, char **c
 static int read_row(struct kf_reader *reader, char *line, struct kf_error *err)
 {
     struct kf_details *details = reader->details;
-    char *cells[SUMMARY_COLUMNS];
+    char *cells[SUMMARY_COLUMNS] = {0};
     details->rows++;
     if (details->foreign)
         return 0;

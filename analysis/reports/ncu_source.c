@@ -55,6 +55,8 @@ static void keep_sass(struct kf_reader *reader, const struct kf_profile_line *fr
         return;
     qsort(counts.items, counts.count, sizeof *counts.items, descending);
     size_t last = KF_MIN(counts.count, (size_t)HOT_INSTRUCTIONS) - 1, ties = 0;
+    while (last && counts.items[0] && !counts.items[last])
+        last--;
     for (size_t i = 0; i <= last; i++)
         ties += counts.items[i] == counts.items[last];
     KF_EACH (instruction, from->sass) {

@@ -13,7 +13,7 @@ static const char digits[] = "0123456789";
 static size_t separator_at(const char *at)
 {
     static const char *const signs[] = {
-        ".", ",", " ", "'", "\xc2\xa0", "\xe2\x80\xaf", "\xe2\x80\x89", "\xe2\x80\x99"};
+        ".", ",", " ", "'", "\xe2\x80\xaf", "\xe2\x80\x89", "\xe2\x80\x99"};
     for (size_t i = 0; *at && i < KF_COUNT(signs); i++)
         if (kf_text_starts(at, signs[i]) && isdigit((unsigned char)at[strlen(signs[i])]))
             return strlen(signs[i]);

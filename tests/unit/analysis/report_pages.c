@@ -80,8 +80,8 @@ TEST(pages_merge)
     assert_figure(line->stall_samples, 34917);
     assert_figure(line->stall_pct, 100 * 34917.0 / (93 + 344 + 34917 + 2220));
     assert_figure(k[2].source.items->line, 10);
-    /* The page lists line 3's six instructions twice. */
-    assert_int_equal(line[3].sass.count, 6);
+    /* The page lists line 3's instructions twice. Five of them have samples. */
+    assert_int_equal(line[3].sass.count, 5);
 }
 
 TEST(sass_that_is_printed_twice_is_one_launch)

@@ -90,6 +90,15 @@ TEST(utf16_with_crlf_is_read_across_chunks)
     }
 }
 
+TEST(colour_codes_and_no_break_spaces_are_dropped)
+{
+    const struct kf_profile_kernel *k = read_text("  \x1b[1mk, Context 1, Stream 7\x1b[0m\n"
+                                                  "    -------- ---- --------\n"
+                                                  "    Duration\u00a0  us 1\u00a0234,50\n");
+    assert_string_equal(k->name, "k");
+    assert_figure(k->duration_us, 1234.5);
+}
+
 TEST(counters_join_the_trace_by_dispatch)
 {
     read_report(scratch_file("trace", "\xef\xbb\xbf"
@@ -133,6 +142,7 @@ int main(void)
         FOLDER_UNIT(what_cannot_be_read_is_refused_with_its_line),
         FOLDER_UNIT(shared_memory_is_static_and_dynamic),
         FOLDER_UNIT(utf16_with_crlf_is_read_across_chunks),
+        FOLDER_UNIT(colour_codes_and_no_break_spaces_are_dropped),
         FOLDER_UNIT(counters_join_the_trace_by_dispatch),
         FOLDER_UNIT(damaged_reports_are_read_or_refused),
     };
