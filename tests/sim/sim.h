@@ -28,11 +28,11 @@ enum {
 enum defect { NO_DEFECT, SEND_EARLY, SAME_SEED, KEEP_SCHEDULER, FORGET_ATTEMPTS, DROP_RECHECK };
 
 /* Rare turns. A long run that never sees one of them has stopped testing it. */
-#define SIGHTS(X)                                                                                  \
-    X(CACHED)                                                                                      \
-    X(MOVED)                                                                                       \
-    X(SUPERSEDED) X(INHERITED) X(GIVEN_UP) X(QUARANTINED) X(TAKEN) X(RECALLED) X(LOST_HOST)        \
-        X(LATE_REPORT) X(GARBLED) X(REUSED_ID) X(FAILED_WRITE)
+/* clang-format off */
+#define SIGHTS(X) \
+    X(CACHED) X(MOVED) X(SUPERSEDED) X(INHERITED) X(GIVEN_UP) X(QUARANTINED) X(TAKEN) \
+    X(RECALLED) X(LOST_HOST) X(LATE_REPORT) X(GARBLED) X(REUSED_ID) X(FAILED_WRITE)
+/* clang-format on */
 #define AS_SIGHT(name) SAW_##name,
 enum sight { SIGHTS(AS_SIGHT) SIGHT_COUNT };
 

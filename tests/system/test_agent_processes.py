@@ -109,7 +109,8 @@ def test_a_command_starts_clean(agent: Scripted) -> None:
     variables = dict(line.split("=", 1) for line in lines)
     assert variables.pop("PATH") == f"{agent.folder}:/usr/bin:/bin"
     assert variables.pop("LD_LIBRARY_PATH") and variables.pop("STAND_IN_TORCH")
-    assert variables == {"OMP_NUM_THREADS": "3", "CUDA_VISIBLE_DEVICES": ""}
+    masks = {"CUDA_VISIBLE_DEVICES": "", "ROCR_VISIBLE_DEVICES": ""}
+    assert variables == {"OMP_NUM_THREADS": "3", **masks}
 
 
 def test_a_flood_is_bounded_and_starves_nobody(agent: Scripted) -> None:

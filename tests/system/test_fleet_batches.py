@@ -144,7 +144,7 @@ def test_a_single_request_goes_first_and_users_share(fleet):
 
 
 def test_doctor_names_what_a_fleet_lacks(fleet):
-    assert "cannot reach" in fleet("doctor", status=4).stdout
+    assert "cannot reach" in str(fleet.json("doctor", status=4))
     stacks = {"plain": {"python": "/no/such/python"}}
     fleet.up("a", targets={"t": {"hosts": "a b", "stacks": stacks}})
 

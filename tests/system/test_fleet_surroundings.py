@@ -54,7 +54,7 @@ def test_a_full_disk_loses_nothing_and_mends_when_space_returns(fleet):
         await_log(fleet.log, "is full")
         for command in ("status",), ("run", "--", "true"):
             assert "is full; free some space" in fleet(*command, status=1).stderr
-        assert "is full" in fleet("doctor", status=1).stdout
+        assert "is full" in str(fleet.json("doctor", status=1))
         assert [batch["state"] for batch in fleet.json("batches")] == ["running"]
 
         inside.sh(f"rm {state}/filler")
