@@ -5,8 +5,6 @@
 #include "agent/stacks/profilers.h"
 #include "agent/stacks/python.h"
 #include "agent/stacks/variables.h"
-#include "analysis/reports/report.h"
-#include "common/file.h"
 #include "common/text.h"
 #include "proto/pack.h"
 
@@ -95,10 +93,4 @@ void kf_local_examine(struct kf_arena *arena, struct kf_findings *findings)
             "GPU", true,
             kf_arena_printf(arena, "none is visible, so the CPU serves: %s", kf_cpu_name(arena)),
             NULL};
-    /* No failure: it matters only to those who profile. */
-    if (kf_counters_restricted(kf_file_read_small(arena, "/proc/driver/nvidia/params"),
-                               kf_file_read_small(arena, "/proc/self/status")))
-        *KF_PUSH(arena, findings) = (struct kf_finding){
-            "counters", true, "only administrators may read them, so ncu will fail",
-            kf_counter_permission_fix};
 }

@@ -27,7 +27,7 @@ struct kf_finding {
     const char *check;
     bool ok;
     const char *found;
-    const char *fix; /* NULL if nothing is to be done */
+    const char *fix; /* NULL if it is ok */
 };
 struct kf_findings {
     KF_LIST(struct kf_finding);

@@ -4,15 +4,10 @@
 
 #include <unistd.h>
 
-const struct kf_planner *const kf_planners[] = {&kf_trace_planner, &kf_run_planner, &kf_ck_planner,
-                                                NULL};
-static const struct kf_view *const views[] = {&kf_trace_view,
-                                              &kf_run_view,
-                                              &kf_profile_view,
-                                              &kf_profile_command_view,
-                                              &kf_profile_import_view,
-                                              &kf_ck_view,
-                                              NULL};
+const struct kf_planner *const kf_planners[] = {&kf_trace_planner, &kf_run_planner,
+                                                &kf_profile_planner, &kf_ck_planner, NULL};
+static const struct kf_view *const views[] = {&kf_trace_view, &kf_run_view, &kf_profile_view,
+                                              &kf_ck_view, NULL};
 
 int kf_load_peaks(struct kf_arena *arena, struct kf_peaks **ret, struct kf_error *err)
 {

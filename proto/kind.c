@@ -1,11 +1,19 @@
 #include "proto/kind.h"
 
 #include "proto/kinds/ck.h"
+#include "proto/kinds/profile.h"
 #include "proto/kinds/run.h"
 #include "proto/kinds/trace.h"
 #include "proto/pack.h"
 
-const struct kf_kind *const kf_kinds[] = {&kf_kind_trace, &kf_kind_run, &kf_kind_ck, NULL};
+const struct kf_kind *const kf_kinds[] = {&kf_kind_trace,
+                                          &kf_kind_run,
+                                          &kf_kind_ck,
+                                          &kf_kind_trace_ncu,
+                                          &kf_kind_profile,
+                                          &kf_kind_profile_command,
+                                          &kf_kind_profile_import,
+                                          NULL};
 
 const struct kf_kind *kf_kind_find(const char *name)
 {
@@ -13,6 +21,20 @@ const struct kf_kind *kf_kind_find(const char *name)
         if (strcmp((*kind)->name, name) == 0)
             return *kind;
     return NULL;
+}
+
+bool kf_kind_is(const char *name, const char *family)
+{
+    size_t length = strlen(family);
+    return name && strncmp(name, family, length) == 0 && (!name[length] || name[length] == '.');
+}
+
+const char *kf_kind_family(const char *name)
+{
+    for (const struct kf_kind *const *kind = kf_kinds; *kind; kind++)
+        if (!strchr((*kind)->name, '.') && kf_kind_is(name, (*kind)->name))
+            return (*kind)->name;
+    return name;
 }
 
 int kf_request_unpack(struct kf_arena *arena, const struct kf_kind *kind, struct kf_bytes packed,

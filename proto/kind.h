@@ -11,6 +11,8 @@ enum kf_needs {
 };
 
 struct kf_kind {
+    /* FAMILY.VARIANT for a form that needs other things of a host. A family shares its tables, and
+     * records are shown under the family's name. */
     const char *name;
     /* Raise it when a change makes earlier results unfit to serve. */
     int64_t method;
@@ -36,6 +38,10 @@ struct kf_kind {
 
 extern const struct kf_kind *const kf_kinds[]; /* NULL-terminated */
 const struct kf_kind *kf_kind_find(const char *name);
+/* Whether `name` is that kind or one of its variants. */
+bool kf_kind_is(const char *name, const char *family);
+/* A name that is of no known family is given back as it is. */
+const char *kf_kind_family(const char *name);
 
 /* Unpacks and validates. An unknown field is refused: skipping it would measure something else. */
 int kf_request_unpack(struct kf_arena *arena, const struct kf_kind *kind, struct kf_bytes packed,

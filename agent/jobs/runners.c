@@ -1,8 +1,16 @@
 #include "agent/jobs/runner.h"
 
 extern const struct kf_runner kf_runner_trace, kf_runner_run, kf_runner_ck;
+extern const struct kf_runner kf_runner_trace_ncu, kf_runner_profile, kf_runner_profile_command,
+    kf_runner_profile_import;
 
-const struct kf_runner *const kf_runners[] = {&kf_runner_trace, &kf_runner_run, &kf_runner_ck,
+const struct kf_runner *const kf_runners[] = {&kf_runner_trace,
+                                              &kf_runner_run,
+                                              &kf_runner_ck,
+                                              &kf_runner_trace_ncu,
+                                              &kf_runner_profile,
+                                              &kf_runner_profile_command,
+                                              &kf_runner_profile_import,
                                               NULL};
 
 int kf_runner_index(const char *kind)

@@ -1,9 +1,11 @@
-/* Has a worker measure a trace, and then any ceiling that its roofline lacks. */
+/* Has a worker measure a trace, and then any ceiling that its roofline lacks. With --ncu, a
+ * profiler then reads the counters in another process, so the timing is that of a plain trace. */
 #include "proto/kinds/trace.h"
 
-#include "agent/jobs/runner.h"
+#include "agent/jobs/profile.h"
+#include "agent/jobs/pytorch.h"
 #include "agent/memo.h"
-#include "agent/stacks/python.h"
+#include "analysis/reports/report.h"
 #include "analysis/roofline.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -51,26 +53,13 @@ struct progress {
     struct kf_report report;
     struct kf_trace_result result;
     struct kf_strings missing; /* units whose ceilings are still to be found */
+    double timeout_s;          /* the job's own */
     int tries;                 /* at the first of them */
 };
 
-static void on_met(struct kf_job *job, const struct kf_outcome *outcome)
-{
-    if (outcome->failure) {
-        if (job->stack->python)
-            kf_python_package_folders(&job->arena, job->stack->python, &job->watch);
-        kf_job_fail(job, outcome->status, "%s", outcome->failure);
-        return;
-    }
-    struct kf_env env = kf_job_worker_env(job);
-    kf_job_found(job, &env);
-}
-
 static void probe(struct kf_job *job)
 {
-    if (job->stack->python)
-        *KF_PUSH(&job->arena, &job->watch) = job->stack->python;
-    kf_job_meet_worker(job, on_met);
+    kf_probe_pytorch(job, NULL);
 }
 
 static void ask(struct kf_job *job, struct question question, kf_job_next *next)
@@ -109,6 +98,24 @@ static void finish(struct kf_job *job)
     result->calls.count = 0;
     result->calls_incomplete = true;
     kf_job_finish(job, &progress->report, result);
+}
+
+static void on_profiled(struct kf_job *job, struct kf_profile_result *result, const char *folder)
+{
+    struct progress *progress = job->state;
+    (void)folder;
+    kf_report_trim(&job->arena, result, KF_MAX_RESULT / 2);
+    progress->result.counters = result;
+    finish(job);
+}
+
+static void add_counters(struct kf_job *job)
+{
+    struct progress *progress = job->state;
+    struct kf_profile_request *request = KF_NEW(&job->arena, struct kf_profile_request);
+    request->call = job->request;
+    kf_job_allow(job, progress->timeout_s);
+    kf_profile(job, request, on_profiled);
 }
 
 /* A value of 0 says that this environment cannot do such work at all. */
@@ -160,7 +167,10 @@ static void find_ceilings(struct kf_job *job)
         }
         settle_ceiling(job, ceiling);
     }
-    finish(job);
+    if (job->runner->kind == &kf_kind_trace_ncu && progress->result.kernels.count)
+        add_counters(job);
+    else
+        finish(job);
 }
 
 static void on_ceiling(struct kf_job *job, const struct kf_outcome *outcome)
@@ -196,6 +206,7 @@ static void on_traced(struct kf_job *job, const struct kf_outcome *outcome)
     }
     struct progress *progress = job->state = KF_NEW(&job->arena, struct progress);
     progress->report = report;
+    progress->timeout_s = job->timeout_s;
     progress->result = answer.result;
     progress->missing = kf_roofline_missing_peaks(&job->arena, job->host->peaks, job->env,
                                                   job->request, &answer.result);
@@ -214,3 +225,4 @@ static void start(struct kf_job *job)
 }
 
 const struct kf_runner kf_runner_trace = {&kf_kind_trace, probe, start};
+const struct kf_runner kf_runner_trace_ncu = {&kf_kind_trace_ncu, kf_profile_probe, start};

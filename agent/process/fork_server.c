@@ -90,24 +90,26 @@ static void on_readable(evutil_socket_t fd, short what, void *server)
     kf_fork_server_poll(server);
 }
 
-static int unpack_worker(struct kf_arena *arena, const char *path, struct kf_error *err)
+const char *kf_worker_archive(struct kf_arena *arena, const struct kf_agent_host *host,
+                              struct kf_error *err)
 {
+    const char *path = kf_arena_printf(arena, "%s/worker.zip", host->folder);
     struct kf_bytes zip = {kf_worker_zip, (uintptr_t)kf_worker_zip_end - (uintptr_t)kf_worker_zip};
     struct kf_bytes there;
     if (kf_file_read(arena, path, zip.size, &there, NULL) == 0 && there.size == zip.size &&
         memcmp(there.data, zip.data, zip.size) == 0)
-        return 0;
-    return kf_file_write(path, zip, 0600, err);
+        return path;
+    return kf_file_write(path, zip, 0600, err) < 0 ? NULL : path;
 }
 
 static int start(struct kf_fork_server *server, struct kf_arena *arena, struct kf_error *err)
 {
     static int64_t generations;
     struct kf_agent_host *host = server->host;
-    char *zip = kf_arena_printf(arena, "%s/worker.zip", host->folder);
-    int ends[2], rc = unpack_worker(arena, zip, err);
-    if (rc < 0)
-        return rc;
+    const char *zip = kf_worker_archive(arena, host, err);
+    int ends[2], rc;
+    if (!zip)
+        return -EIO;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return kf_fail_errno(err, "cannot make a socket");
     kf_inlet_open(&server->inlet, host, ends[0], on_readable, server);
@@ -115,7 +117,7 @@ static int start(struct kf_fork_server *server, struct kf_arena *arena, struct k
     server->started_ms = kf_now_ms();
     server->started_wall_ms = kf_wall_ms();
     int output = rc = kf_capture_open(&server->capture, host, err);
-    struct kf_spawn spawn = {.argv = (char *[]){(char *)server->python, zip, NULL},
+    struct kf_spawn spawn = {.argv = (char *[]){(char *)server->python, (char *)zip, NULL},
                              .envp = kf_strings_vector(arena, server->variables),
                              .fds = (int[]){-1, output, output, ends[1]},
                              .fd_count = 4};

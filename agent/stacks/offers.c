@@ -71,7 +71,8 @@ static void probe_afresh(struct kf_live_offer *offer, struct kf_strings watch)
 {
     hold(offer, &(struct finding){.watch = watch, .on_cpu = !offer->gpu}, NULL, true);
     stop_probe(offer);
-    if (offer->runner->kind->env_parts & KF_ENV_PYTORCH)
+    /* A probe that stopped at a missing tool has no reason to cost the other kinds an import. */
+    if (offer->stack->python && kf_strings_contain(&offer->offer.watch, offer->stack->python))
         kf_fork_server_stop(&offer->stack->server);
     offer->before = kf_fingerprint(&offer->offer.watch);
 }

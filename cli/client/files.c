@@ -129,15 +129,20 @@ int kf_read_artifact(struct kf_client *client, struct kf_arena *arena, const str
     return rc < 0 ? kf_wrap(err, rc, "cannot fetch %.300s", file->path) : 0;
 }
 
+const char *kf_job_folder(struct kf_arena *arena, const char *folder,
+                          const struct kf_record *record, bool alone)
+{
+    folder = folder && *folder ? folder : ".";
+    return alone ? folder : kf_arena_printf(arena, "%s/job-%lld", folder, (long long)record->id);
+}
+
 int kf_fetch_into_out_dir(struct kf_context *context, const struct kf_record *record, bool alone,
                           struct kf_error *err)
 {
-    struct kf_buf folder = {0};
-    const char *given = kf_args_text(&context->args, "out-dir");
-    kf_buf_puts(&folder, given && *given ? given : ".");
-    if (!alone)
-        kf_buf_printf(&folder, "/job-%lld", (long long)record->id);
-    int rc = kf_save_artifacts(&context->client, record, folder.data, err);
-    kf_buf_done(&folder);
+    struct kf_arena arena = {0};
+    const char *folder =
+        kf_job_folder(&arena, kf_args_text(&context->args, "out-dir"), record, alone);
+    int rc = kf_save_artifacts(&context->client, record, folder, err);
+    kf_arena_done(&arena);
     return rc;
 }

@@ -1,5 +1,15 @@
 #include "cli/client/fleet_status.h"
 
+/* The line for `profile` already says what they lack. */
+static void drop_unusable_variants(struct kf_fleet_status *status)
+{
+    size_t kept = 0;
+    KF_EACH (line, status->environments)
+        if (!line->problem || !strchr(line->kind, '.'))
+            status->environments.items[kept++] = *line;
+    status->environments.count = kept;
+}
+
 int kf_fetch_status(struct kf_client *client, struct kf_arena *arena,
                     struct kf_status_request request, struct kf_fleet_status *ret,
                     struct kf_error *err)
@@ -16,5 +26,7 @@ int kf_fetch_status(struct kf_client *client, struct kf_arena *arena,
         ret->cursor = page.cursor;
         ret->more = page.more;
     }
+    if (rc == 0)
+        drop_unusable_variants(ret);
     return rc;
 }

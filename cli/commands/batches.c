@@ -2,6 +2,7 @@
 #include "cli/client/batch.h"
 #include "cli/client/files.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/profile.h"
 #include "cli/render/listing.h"
 #include "common/clock.h"
 #include "common/text.h"
@@ -65,7 +66,7 @@ const struct kf_command kf_command_batches = {
 
 static int run_wait(struct kf_context *context, struct kf_error *err)
 {
-    context->on_record = kf_fetch_into_out_dir;
+    context->on_record = kf_fetch_wanted_files;
     return kf_wait_for_batch(context, kf_context_word(context), err);
 }
 
@@ -125,7 +126,7 @@ static int run_retry(struct kf_context *context, struct kf_error *err)
     if (!work.listed.count)
         return kf_tell("batch %s has no failed or cancelled job", request.batch), KF_EXIT_OK;
     work.name = kf_text_or(kf_args_text(&context->args, "name"), page.name);
-    context->on_record = kf_fetch_into_out_dir;
+    context->on_record = kf_fetch_wanted_files;
     return kf_run_work(context, &work, err);
 }
 

@@ -2,7 +2,8 @@
 
 const struct kf_command_group kf_command_groups[] = {
     {"Measuring",
-     {&kf_command_trace, &kf_command_sweep, &kf_command_ck, &kf_command_run, &kf_command_push}},
+     {&kf_command_trace, &kf_command_sweep, &kf_command_profile, &kf_command_ck, &kf_command_run,
+      &kf_command_push}},
     {"Asking",
      {&kf_command_lookup, &kf_command_results, &kf_command_logs, &kf_command_cache_stats,
       &kf_command_cache_export, &kf_command_cache_import, &kf_command_cache_prune,

@@ -2,6 +2,7 @@
 #include "cli/client/batch.h"
 #include "cli/client/files.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/profile.h"
 #include "cli/kinds.h"
 
 static int run_trace(struct kf_context *context, struct kf_error *err)
@@ -40,7 +41,7 @@ const struct kf_command kf_command_run = {
 static int run_sweep(struct kf_context *context, struct kf_error *err)
 {
     struct kf_plan *plan;
-    context->on_record = kf_fetch_into_out_dir;
+    context->on_record = kf_fetch_wanted_files;
     if (kf_plan_from_file(context->arena, kf_planners, kf_context_word(context), &context->args,
                           &plan, err) < 0)
         return -EINVAL;

@@ -100,4 +100,9 @@ static int build(struct kf_arena *arena, const void *any_state, const struct kf_
     return read_whole(&(struct kf_pair){"kbatch", chosen[KBATCH]}, &request->kbatch, err);
 }
 
-const struct kf_planner kf_ck_planner = {&kf_kind_ck, kf_ck_flags, false, prepare, build};
+const struct kf_planner kf_ck_planner = {
+    .kind = &kf_kind_ck,
+    .options = kf_ck_flags,
+    .prepare = prepare,
+    .build = build,
+};

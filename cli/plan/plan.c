@@ -207,6 +207,8 @@ static int add_entry(struct kf_arena *arena, struct kf_plan *plan, struct kf_ent
 int kf_plan_add(struct kf_arena *arena, struct kf_plan *plan, struct kf_entry entry,
                 struct kf_error *err)
 {
+    if (entry.planner->variant)
+        entry.planner = entry.planner->variant(&entry.args);
     entry.args.workspaces = &plan->workspaces;
     int rc = add_entry(arena, plan, &entry, err);
     /* A fault in one option already names its own line. */

@@ -22,16 +22,37 @@ struct kf_planner {
     /* Fills the zeroed request for one point, whose values are in the order of `axes`. */
     int (*build)(struct kf_arena *arena, const void *state, const struct kf_pairs *point,
                  void *request, struct kf_error *err);
+    bool list_is_command; /* in a sweep file, where a single value is still the word */
+    /* The planner for these options, if the kind has variants; may be NULL. */
+    const struct kf_planner *(*variant)(const struct kf_args *args);
 };
 
-extern const struct kf_planner kf_trace_planner, kf_run_planner, kf_ck_planner;
-extern const struct kf_option kf_trace_flags[], kf_run_flags[], kf_ck_flags[];
+extern const struct kf_planner kf_trace_planner, kf_run_planner, kf_profile_planner, kf_ck_planner;
+extern const struct kf_option kf_trace_flags[], kf_run_flags[], kf_profile_flags[], kf_ck_flags[];
 
 #define KF_BUILD_DIR_OPTION                                                                        \
     {                                                                                              \
         "build_dir", "DIR",                                                                        \
             .help = "CK's build, with bin/ckProfiler (., or a fleet's stack's own)"                \
     }
+
+/* The flags that profile shares with trace, and with run. */
+/* clang-format off */
+#define KF_INPUT_FLAGS \
+    {"shape", "NAME=DIMS[:DTYPE][:OPTION]", \
+     "a tensor; options: channels_last, strides=, nograd, range=LO..HI", .repeats = true, \
+     .key = "shapes"}, \
+    {"dtype", "DTYPE", .help = "for tensors that name none (default: float16)"}, \
+    {"let", "NAME=EXPR", "build an input, untimed", .repeats = true, .key = "lets"}, \
+    {"backward", .help = "time only the backward pass"}, \
+    {"set", "NAME=VALUE", "tf32, cudnn_benchmark or compile =on|off; sdpa=BACKEND", \
+     .repeats = true}, \
+    {"l2", "cold|warm", .help = "the L2 cache before each call (default: cold)"}, \
+    {"warmup", "N", .help = "more untimed calls first"}
+#define KF_FOLDER_FLAGS \
+    {"dir", "DIR", .help = "run it in a copy of this folder, or of one that was pushed"}, \
+    {"workspace", "NAME", .help = "the same as --dir, for a name from `kfleet push`"}
+/* clang-format on */
 
 /* For every kind: --axis and --points. */
 extern const struct kf_option kf_point_options[];

@@ -5,8 +5,7 @@
 #include "common/text.h"
 
 const struct kf_option kf_run_flags[] = {
-    {"dir", "DIR", .help = "run it in a copy of this folder, or of one that was pushed"},
-    {"workspace", "NAME", .help = "the same as --dir, for a name from `kfleet push`"},
+    KF_FOLDER_FLAGS,
     {"fetch", "GLOB", "bring these files back from the job's folder", .repeats = true},
     {"repeat", "N", .help = "run it N times, each as a job of its own"},
     {0},
@@ -102,4 +101,10 @@ static int build(struct kf_arena *arena, const void *state, const struct kf_pair
     return 0;
 }
 
-const struct kf_planner kf_run_planner = {&kf_kind_run, kf_run_flags, true, prepare, build};
+const struct kf_planner kf_run_planner = {
+    .kind = &kf_kind_run,
+    .options = kf_run_flags,
+    .takes_command = true,
+    .prepare = prepare,
+    .build = build,
+};

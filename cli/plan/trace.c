@@ -8,18 +8,10 @@
 enum { MAX_TENSORS = 1024, MAX_REPEATS = 100000 };
 
 const struct kf_option kf_trace_flags[] = {
-    {"shape", "NAME=DIMS[:DTYPE][:OPTION]",
-     "a tensor; options: channels_last, strides=, nograd, range=LO..HI", .repeats = true,
-     .key = "shapes"},
-    {"dtype", "DTYPE", .help = "for tensors that name none (default: float16)"},
-    {"let", "NAME=EXPR", "build an input, untimed", .repeats = true, .key = "lets"},
-    {"backward", .help = "time only the backward pass"},
-    {"set", "NAME=VALUE", "tf32, cudnn_benchmark or compile =on|off; sdpa=BACKEND",
-     .repeats = true},
-    {"l2", "cold|warm", .help = "the L2 cache before each call (default: cold)"},
-    {"warmup", "N", .help = "more untimed calls before the timed ones"},
+    KF_INPUT_FLAGS,
     {"runs", "N", .help = "timed calls (default: until the median is steady)"},
     {"flops", "EXPR", .help = "your own count for the roofline, such as 2*M*N*K"},
+    {"ncu", .help = "add each launch's counters, from one more call under the profiler"},
     {0},
 };
 
@@ -233,9 +225,17 @@ static int build(struct kf_arena *arena, const void *any, const struct kf_pairs 
     return rc < 0 ? rc : kf_settings_build(arena, &state->settings, point, request, err);
 }
 
+static const struct kf_planner *variant(const struct kf_args *args)
+{
+    static const struct kf_planner counted = {
+        .kind = &kf_kind_trace_ncu, .options = kf_trace_flags, .prepare = prepare, .build = build};
+    return kf_args_has(args, "ncu") ? &counted : &kf_trace_planner;
+}
+
 const struct kf_planner kf_trace_planner = {
     .kind = &kf_kind_trace,
     .options = kf_trace_flags,
     .prepare = prepare,
     .build = build,
+    .variant = variant,
 };

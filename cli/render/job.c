@@ -59,7 +59,7 @@ static struct job job_of(const struct kf_record *record, const struct kf_timesta
         .id = {record->id != 0, record->id},
         .batch = record->batch,
         .position = record->position,
-        .kind = record->kind,
+        .kind = kf_kind_family(record->kind),
         .name = record->label.name,
         .weight = record->label.weight,
         .status = record->status,

@@ -266,12 +266,10 @@ void kf_profile_show(struct kf_subject *subject, struct kf_output *out)
     }
 }
 
-#define PROFILE_VIEW(of)                                                                           \
-    {                                                                                              \
-        .kind = &(of), .members = members, .rows = rows, .values = values, .cells = cells,         \
-        .page = kf_profile_page, .page_has_markdown = true                                         \
-    }
-
-const struct kf_view kf_profile_view = PROFILE_VIEW(kf_kind_profile);
-const struct kf_view kf_profile_command_view = PROFILE_VIEW(kf_kind_profile_command);
-const struct kf_view kf_profile_import_view = PROFILE_VIEW(kf_kind_profile_import);
+const struct kf_view kf_profile_view = {.kind = &kf_kind_profile,
+                                        .members = members,
+                                        .rows = rows,
+                                        .values = values,
+                                        .cells = cells,
+                                        .page = kf_profile_page,
+                                        .page_has_markdown = true};

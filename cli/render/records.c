@@ -37,7 +37,7 @@ struct kf_renderer *kf_renderer_new(struct kf_output *out, const struct kf_view 
 static const struct kf_view *find_view(const struct kf_renderer *renderer, const char *kind)
 {
     for (const struct kf_view *const *view = renderer->views; *view; view++)
-        if (kf_text_equal((*view)->kind->name, kind))
+        if (kf_kind_is(kind, (*view)->kind->name))
             return *view;
     return NULL;
 }

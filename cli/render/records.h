@@ -7,8 +7,7 @@
 
 /* How one kind's records look; see view.h. */
 struct kf_view;
-extern const struct kf_view kf_trace_view, kf_run_view, kf_ck_view, kf_profile_view,
-    kf_profile_command_view, kf_profile_import_view;
+extern const struct kf_view kf_trace_view, kf_run_view, kf_profile_view, kf_ck_view;
 
 struct kf_renderer;
 

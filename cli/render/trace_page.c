@@ -2,6 +2,7 @@
 #include "cli/render/figures.h"
 #include "cli/render/job.h"
 #include "cli/render/page.h"
+#include "cli/render/profile_view.h"
 #include "cli/render/trace_view.h"
 #include "common/text.h"
 
@@ -184,7 +185,8 @@ static void put_kernels(const struct kf_subject *subject, struct kf_output *out)
 
 void kf_trace_page(const struct kf_subject *subject, struct kf_output *out)
 {
-    bool wall = ((const struct kf_trace_result *)subject->result)->timer == KF_TIMER_WALL;
+    const struct kf_trace_result *result = subject->result;
+    bool wall = result->timer == KF_TIMER_WALL;
     struct kf_roofline roofline = kf_trace_roofline(subject);
     put_request(subject, out);
     put_outputs(subject, out);
@@ -193,6 +195,11 @@ void kf_trace_page(const struct kf_subject *subject, struct kf_output *out)
     put_time(subject, out);
     put_roofline(&roofline, subject->arena, out);
     put_kernels(subject, out);
+    if (result->counters) {
+        kf_page_gap(out);
+        kf_page_line(out, KF_TONE_STRONG, "Counters, from one more call");
+        kf_profile_sections(subject->arena, result->counters, out);
+    }
     if (wall || roofline.notes.count || subject->record->flags.count)
         kf_page_gap(out);
     kf_job_page_flags(subject->record, out);

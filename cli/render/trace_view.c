@@ -4,6 +4,7 @@
 #include "cli/render/figures.h"
 #include "cli/render/job.h"
 #include "cli/render/listing.h"
+#include "cli/render/profile_view.h"
 #include "cli/render/records.h"
 #include "common/json.h"
 #include "common/text.h"
@@ -66,6 +67,19 @@ static void put_lets(struct kf_buf *json, const struct kf_trace_request *request
     kf_buf_putc(json, '}');
 }
 
+static void put_counters(const struct kf_subject *subject, struct kf_buf *json)
+{
+    const struct kf_trace_result *result = subject->result;
+    if (!result || !result->counters) {
+        put_null(json, "counters");
+        return;
+    }
+    kf_json_put_key(json, "counters");
+    kf_buf_putc(json, '{');
+    kf_profile_members(subject->arena, result->counters, json);
+    kf_buf_putc(json, '}');
+}
+
 static void members(const struct kf_subject *subject, struct kf_buf *json)
 {
     const struct kf_trace_request *request = subject->request;
@@ -82,6 +96,8 @@ static void members(const struct kf_subject *subject, struct kf_buf *json)
     }
     put_fields(json, timing_fields, KF_COUNT(timing_fields), subject->result);
     put_fields(json, &kernels_field, 1, subject->result);
+    if (kf_kind_is(subject->record->kind, kf_kind_trace_ncu.name))
+        put_counters(subject, json);
     if (!subject->result) {
         put_null(json, "roofline");
         return;

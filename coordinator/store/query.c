@@ -28,7 +28,7 @@ static bool passes(struct kf_arena *arena, const struct filter *filter,
     bool placed = !filter->selectors.count;
     KF_EACH (selector, filter->selectors)
         placed |= kf_selector_takes_record(selector, record);
-    return placed && (!query->kind || strcmp(query->kind, record->kind) == 0) &&
+    return placed && (!query->kind || kf_kind_is(record->kind, query->kind)) &&
            (!query->op || mentions(arena, record, query->op));
 }
 

@@ -101,6 +101,7 @@ static const struct kf_field kf_trace_result_fields[] = {
     {KF_FIELD_LIST(kf_trace_result, calls, kf_aten_call)},
     {KF_FIELD(kf_trace_result, calls_incomplete)},
     {KF_FIELD_LIST(kf_trace_result, ceilings, kf_ceiling)},
+    {KF_FIELD_OPTIONAL(kf_trace_result, counters, kf_profile_result)},
 };
 KF_TABLE(kf_trace_result);
 
@@ -237,18 +238,22 @@ static double headline(const void *result)
     return ((const struct kf_trace_result *)result)->duration_us;
 }
 
+#define SHARED                                                                                     \
+    .method = 1, .request = &kf_trace_request_table, .result = &kf_trace_result_table,             \
+    .needs = KF_NEEDS_QUIET_GPU, .tool = "pytorch", .headline_unit = "us", .cacheable = cacheable, \
+    .validate = validate, .summarize = summarize, .headline = headline
+
 const struct kf_kind kf_kind_trace = {
     .name = "trace",
-    .method = 1,
-    .request = &kf_trace_request_table,
-    .result = &kf_trace_result_table,
-    .needs = KF_NEEDS_QUIET_GPU,
-    .tool = "pytorch",
     .env_parts = KF_ENV_DEVICE | KF_ENV_POWER | KF_ENV_RUNTIME | KF_ENV_PYTORCH,
     .default_timeout_s = 120,
-    .headline_unit = "us",
-    .cacheable = cacheable,
-    .validate = validate,
-    .summarize = summarize,
-    .headline = headline,
+    SHARED,
+};
+
+/* A kind of its own, so that a new ncu spares the results of plain traces. */
+const struct kf_kind kf_kind_trace_ncu = {
+    .name = "trace.ncu",
+    .env_parts = KF_ENV_DEVICE | KF_ENV_POWER | KF_ENV_RUNTIME | KF_ENV_PYTORCH | KF_ENV_TOOL,
+    .default_timeout_s = 600,
+    SHARED,
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/kind.h"
+#include "proto/kinds/profile_result.h"
 
 #define KF_MAX_EXPRESSION (64 * KF_KIB)
 
@@ -117,7 +118,8 @@ struct kf_trace_result {
     } calls;
     bool calls_incomplete;
     struct kf_ceilings ceilings;
+    const struct kf_profile_result *counters; /* of one more call; only from trace.ncu */
 };
 extern const struct kf_table kf_trace_result_table;
 
-extern const struct kf_kind kf_kind_trace;
+extern const struct kf_kind kf_kind_trace, kf_kind_trace_ncu;

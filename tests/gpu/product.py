@@ -43,8 +43,8 @@ class Kfleet:
         subprocess.run([EXECUTABLE, "stop"], env=self._variables, stdout=subprocess.DEVNULL)
         self._folder.cleanup()
 
-    def _measure(self, *arguments: str) -> Outcome:
-        command = [EXECUTABLE, *arguments, "--json", "--fresh"]
+    def run(self, name: str, *arguments: str) -> Outcome:
+        command = [EXECUTABLE, name, "--json", *arguments]
         start = time.perf_counter()
         done = subprocess.run(command, env=self._variables, capture_output=True, text=True)
         seconds = time.perf_counter() - start
@@ -53,7 +53,7 @@ class Kfleet:
 
     def trace(self, expression: str, *flags: str, **shapes: str) -> Outcome:
         inputs = [word for pair in shapes.items() for word in ("--shape", "=".join(pair))]
-        return self._measure("trace", expression, *inputs, *flags)
+        return self.run("trace", "--fresh", expression, *inputs, *flags)
 
     def record(self, expression: str, *flags: str, **shapes: str) -> Json:
         (record,) = self.trace(expression, *flags, **shapes).good()
@@ -62,7 +62,7 @@ class Kfleet:
     def sweep(self, jobs: list[Json]) -> Outcome:
         path = Path(self._folder.name, "sweep.yaml")
         path.write_text(json.dumps({"name": "check", "jobs": jobs}))  # JSON is YAML
-        return self._measure("sweep", str(path))
+        return self.run("sweep", "--fresh", str(path))
 
     def warm_up(self) -> Json:
         """Starts the daemons and a worker, and returns the environment."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Iterator
 
 import independence
+import profiling
 import pytest
 import recovery
 from product import Kfleet
@@ -81,6 +82,11 @@ def test_accuracy(kfleet: Kfleet) -> None:
     import accuracy
 
     assert accuracy.check(kfleet)
+
+
+@pytest.mark.skipif(not (shutil.which("ncu") and shutil.which("nvcc")), reason="needs ncu and nvcc")
+def test_profiling(kfleet: Kfleet) -> None:
+    assert profiling.check(kfleet)
 
 
 def test_independence(kfleet: Kfleet) -> None:

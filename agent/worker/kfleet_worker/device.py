@@ -112,5 +112,13 @@ class Device:
         if self.is_gpu:
             torch._C._cuda_synchronize()  # the public wrapper costs more than a small kernel
 
+    def pending_fault(self) -> RuntimeError | None:
+        """After a kernel's fault, the next library call fails with an error of its own."""
+        try:
+            self.synchronize()
+        except RuntimeError as error:
+            return error
+        return None
+
     def is_idle(self) -> bool:
         return not self.is_gpu or bool(torch.cuda.current_stream().query())

@@ -13,6 +13,7 @@ import socket
 import sys
 import traceback
 import warnings
+from pathlib import Path
 from typing import Any, Callable, NoReturn
 
 from . import linux
@@ -27,6 +28,8 @@ def main() -> NoReturn:
     variables = dict(os.environ)
     if sys.argv[1:2] == ["resume"]:
         _run_and_exit(lambda: _import_worker().resume(int(sys.argv[2]), variables))
+    if sys.argv[1:2] == ["profile"]:
+        _profile(*map(Path, sys.argv[2:]))
     agent = socket.socket(fileno=AGENT_FD)
     agent.setblocking(True)
     try:
@@ -40,6 +43,12 @@ def main() -> NoReturn:
         while _fork_keeper(agent, worker, variables):
             pass
     os._exit(0)
+
+
+def _profile(question: Path, answer: Path) -> NoReturn:
+    """Runs under a profiler, which may write its results from an exit handler."""
+    answer.write_bytes(encode(_import_worker().profile(json.loads(question.read_bytes()))))
+    sys.exit(0)
 
 
 def _import_worker() -> Any:

@@ -78,7 +78,7 @@ def _observe_blind(work: Workload) -> _Observation:
     return _Observation(inputs, outputs, [], True, mutated)
 
 
-def _first_call(request: Request, device: Device) -> tuple[Workload, _Observation]:
+def first_call(request: Request, device: Device) -> tuple[Workload, _Observation]:
     work = Workload(request, device)
     try:
         seen, failure = _observe(work, request.backward), ""
@@ -94,17 +94,18 @@ def _first_call(request: Request, device: Device) -> tuple[Workload, _Observatio
         del work
         work = Workload(request, device)
         work.protect(seen.mutated)
+    # Only now: recording a compiled function would turn it eager for good.
+    if request.settings.get("compile") == "on":
+        work.compile()
+        work.prepare()
+        work.call()
     return work, seen
 
 
 def run(request: Request, device: Device, timer: Timer) -> Json:
     compiled = request.settings.get("compile") == "on"
     with settings.applied(request.settings, device):
-        work, seen = _first_call(request, device)
-        if compiled:  # only now: recording a compiled function would turn it eager for good
-            work.compile()
-            work.prepare()
-            work.call()
+        work, seen = first_call(request, device)
         timing = timer.measure(work, request.options)
         tf32_matmul, tf32_conv = settings.tf32_allowed(device)
         if not device.is_gpu:

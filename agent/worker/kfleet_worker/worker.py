@@ -13,7 +13,7 @@ from typing import NoReturn
 
 import torch
 
-from . import ceiling, environment, host_memory, linux, nvml, request, trace
+from . import ceiling, environment, host_memory, linux, nvml, one_call, request, trace
 from .channel import Channel, Json
 from .cpu_timer import CpuTimer
 from .device import Device, NoGpuSupport
@@ -47,6 +47,10 @@ def resume(state_fd: int, variables: dict[str, str]) -> None:
         fd, order = json.loads(state.readline())
         channel = Channel(fd, state.read())
     _Worker(channel, order, variables).serve()
+
+
+def profile(question: Json) -> Json:
+    return one_call.answer(question)
 
 
 def _changes_process(job: request.Request) -> bool:
@@ -94,14 +98,9 @@ class _Worker:
             return failure_reply(self._root_cause(error), linux.last_stderr_line())
 
     def _root_cause(self, error: BaseException) -> BaseException:
-        """After a kernel's fault, the next library call fails with an error of its own."""
-        try:
-            if self._ready is not None:
-                self.device.synchronize()
-        except RuntimeError as device_error:
-            self._spent = True
-            return device_error
-        return error
+        fault = self.device.pending_fault() if self._ready else None
+        self._spent = self._spent or fault is not None
+        return fault or error
 
     def _run(self, line: bytes) -> Json:
         message = json.loads(line)

@@ -1,7 +1,7 @@
 """Stands in for a Python with PyTorch: the real fork server, with a worker that measures nothing.
 
-The file `version` in STAND_IN_TORCH is its PyTorch. A trace's expression is executed as it is,
-and may change `reply`.
+The file `version` in STAND_IN_TORCH is its PyTorch. The expression of a trace without inputs
+is executed as it is, and may change `reply`.
 """
 
 from __future__ import annotations
@@ -39,7 +39,9 @@ class Worker:
         while (line := channel.receive()) is not None:
             question = json.loads(line)
             reply = {"status": "ok", "value": 1.5, "result": {"duration_us": 1.0}}
-            if question["trace"]:
+            if question["trace"] and question["trace"]["inputs"]:
+                reply["result"] = {"duration_us": 1.0, "kernels": [{"name": "add"}]}
+            elif question["trace"]:
                 exec(question["trace"]["expression"], {**globals(), **locals()})
             else:
                 print("ceiling", question["ceiling"])
@@ -47,6 +49,12 @@ class Worker:
             channel.send(reply)
             if reply.get("retire"):
                 return
+
+    def profile(self, question: dict[str, Any]) -> dict[str, Any]:
+        (FOLDER / "profiled").write_text(json.dumps(question))
+        if "bad" in question["trace"]["expression"]:
+            return {"status": "error", "error": "no such op", "bad_input": True}
+        return {"status": "ok"}
 
 
 if __name__ == "__main__":

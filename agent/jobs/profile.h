@@ -1,0 +1,59 @@
+/* Runs a profiler. profile.c has the steps, profile_probe.c finds the tool, and each tool has a
+ * file of its own. */
+#pragma once
+
+#include "agent/jobs/runner.h"
+#include "proto/kinds/profile.h"
+
+typedef void kf_profiled(struct kf_job *job, struct kf_profile_result *result, const char *folder);
+
+/* Either fails the job, or calls `then` with job->state as it was and the folder of the tool's
+ * files. The result has not been trimmed. */
+void kf_profile(struct kf_job *job, const struct kf_profile_request *request, kf_profiled *then);
+void kf_profile_probe(struct kf_job *job);
+
+/* The rest is for those files. */
+
+/* job->state, from kf_profile until `then`. */
+struct kf_profiling {
+    const struct kf_profile_request *request;
+    const struct kf_profiler *profiler;
+    const char *program; /* the tool's path */
+    const char *folder;  /* for its files */
+    struct kf_profile_result result;
+    int page; /* ncu's next */
+    kf_profiled *then;
+    void *outer_state;
+};
+
+struct kf_profiler {
+    const char *name;
+    const char *package; /* that provides it */
+    /* From what `--version` printed; NULL if it cannot be told. */
+    const char *(*version)(struct kf_arena *arena, const char *program, const char *printed);
+    /* Adds the words between the tool's path and the command. */
+    int (*arguments)(struct kf_job *job, struct kf_strings *words, struct kf_error *err);
+    /* Judges the tool's own messages as kf_report_classify does. May be NULL. */
+    int (*verdict)(struct kf_job *job, const struct kf_outcome *outcome, struct kf_error *err);
+    /* Reads its files into the result, and then calls kf_profile_conclude. */
+    void (*read)(struct kf_job *job);
+};
+extern const struct kf_profiler kf_profiler_ncu, kf_profiler_rocprof;
+
+/* For the job's GPU; ncu if it has none. */
+const struct kf_profiler *kf_profiler_of(const struct kf_job *job);
+/* NULL if it is absent. */
+const char *kf_profiler_path(struct kf_job *job);
+/* Says that ncu may not read the counters, and the fix. */
+const char *kf_profile_denial(struct kf_job *job);
+
+const char *kf_profile_file(struct kf_job *job, const char *name);
+/* Adds a command's output to the log. If the command did not run its course, fails the job. */
+bool kf_profile_step_failed(struct kf_job *job, const struct kf_outcome *outcome);
+/* Fails the job if rc is negative or there is no launch. */
+void kf_profile_conclude(struct kf_job *job, int rc, const struct kf_error *err);
+
+#define KF_ADD_WORDS(arena, words, ...)                                                            \
+    kf_profile_add_words(arena, words, (const char *const[]){__VA_ARGS__, NULL})
+void kf_profile_add_words(struct kf_arena *arena, struct kf_strings *words,
+                          const char *const *added);

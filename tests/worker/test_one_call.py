@@ -1,0 +1,38 @@
+"""The mode that runs under a profiler, here on the CPU."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+from pathlib import Path
+
+from conftest import PYTHONS, VARIABLES
+from harness import SOURCE, Json, request, tensor
+
+# The real entry point, with a line printed where a GPU would get its marking kernel.
+MARKED = """
+from kfleet_worker import one_call, parent
+one_call._mark = lambda device: print("mark")
+parent.main()
+"""
+
+
+def profile(release: str, folder: Path, trace: Json) -> tuple[Json, list[str]]:
+    question, answer = folder / "question.json", folder / "answer.json"
+    question.write_text(json.dumps({"trace": trace, "device": "cpu"}))
+    command = [PYTHONS[release], "-B", "-c", MARKED, "profile", str(question), str(answer)]
+    printed = subprocess.check_output(command, env=VARIABLES, cwd=SOURCE, text=True)
+    return json.loads(answer.read_text()), printed.split()
+
+
+def test_one_warmed_call_on_restored_inputs_is_marked(release: str, tmp_path: Path) -> None:
+    expression = "X.add_(1), torch.sys.stdout.write(str(X.item()) + ' ')"
+    trace = request(expression, tensor("X", [], "int32", low=4, high=4), warmup=2, l2="warm")
+    answer, printed = profile(release, tmp_path, trace)
+    assert answer == {"status": "ok"}
+    assert printed == ["5"] * 6 + ["mark", "5", "mark"]
+
+
+def test_bad_input_is_told_as_by_a_trace(release: str, tmp_path: Path) -> None:
+    answer, printed = profile(release, tmp_path, request("torch.matmull(X, X)", tensor("X", [2])))
+    assert answer["bad_input"] and "did you mean 'matmul'" in answer["error"] and not printed
