@@ -2,24 +2,12 @@
  * public/ in $KFLEET_SAMPLES, or else in ../shared/samples. Without that folder these are skipped.
  */
 #include "reports.h"
-
-#include <unistd.h>
-
-static const char *sample(const char *name)
-{
-    const char *root = kf_text_or(getenv("KFLEET_SAMPLES"), KF_SOURCE_DIR "/../shared/samples");
-    const char *folder = kf_arena_printf(&arena, "%s/public", root);
-    if (access(folder, F_OK) != 0) {
-        print_message("%s is absent; set KFLEET_SAMPLES to run this test\n", folder);
-        skip();
-    }
-    return kf_arena_printf(&arena, "%s/%s", folder, name);
-}
+#include "samples.h"
 
 TEST(spaces_group_and_units_change_between_launches)
 {
     const struct kf_profile_kernel *k =
-        read_report(sample("ncu/2020_space_comma_two_kernels.txt"), 2);
+        read_report(public_sample("ncu/2020_space_comma_two_kernels.txt"), 2);
     assert_string_equal(k->name, "partial_sum_kernel");
     assert_figure(k[0].duration_us, 4960);
     assert_figure(k[1].duration_us, 5.54);
@@ -32,7 +20,7 @@ TEST(spaces_group_and_units_change_between_launches)
 
 TEST(dots_group_among_the_programs_own_output)
 {
-    const struct kf_profile_kernel *k = read_report(sample("ncu/2023_dot_comma.txt"), 1);
+    const struct kf_profile_kernel *k = read_report(public_sample("ncu/2023_dot_comma.txt"), 1);
     assert_figure(k->duration_us, 9970);
     assert_figure(metric_of(k, "Elapsed Cycles")->value, 13490336);
     assert_figure(k->memory_pct, 44.19);
@@ -41,7 +29,8 @@ TEST(dots_group_among_the_programs_own_output)
 
 TEST(a_summary_gives_its_averages)
 {
-    const struct kf_profile_kernel *k = read_report(sample("ncu/2023_summary_per_kernel.txt"), 1);
+    const struct kf_profile_kernel *k =
+        read_report(public_sample("ncu/2023_summary_per_kernel.txt"), 1);
     assert_figure(k->duration_us, 9989.888);
     assert_figure(k->launches, 1);
     assert_figure(k->compute_pct, 4.181825);
@@ -51,7 +40,8 @@ TEST(a_summary_gives_its_averages)
 
 TEST(csv_follows_other_lines)
 {
-    const struct kf_profile_kernel *k = read_report(sample("ncu/sm100_cublaslt_details.csv"), 1);
+    const struct kf_profile_kernel *k =
+        read_report(public_sample("ncu/sm100_cublaslt_details.csv"), 1);
     assert_figure(k->duration_us, 406.24);
     assert_figure(k->memory_pct, 21.68);
     assert_figure(k->compute_pct, 23.59);
@@ -63,14 +53,14 @@ TEST(csv_follows_other_lines)
 
 TEST(a_permission_error_has_the_fix)
 {
-    assert_int_equal(kf_report_read(&arena, sample("ncu/err_permission.txt"), &result, &err),
+    assert_int_equal(kf_report_read(&arena, public_sample("ncu/err_permission.txt"), &result, &err),
                      -EACCES);
     assert_contains(err.text, "NVreg_RestrictProfilingToAdminUsers=0");
 }
 
 static const struct kf_profile_kernel *first_of(const char *name)
 {
-    const char *path = sample(kf_arena_printf(&arena, "rocm/rocprofv3/%s.csv", name));
+    const char *path = public_sample(kf_arena_printf(&arena, "rocm/rocprofv3/%s.csv", name));
     assert_ok(kf_report_read(&arena, path, &result, &err));
     assert_string_equal(result.tool, "rocprofv3");
     return result.kernels.items;
