@@ -2,7 +2,6 @@
 #include "agent/jobs/profile.h"
 #include "analysis/reports/report.h"
 #include "common/file.h"
-#include "common/text.h"
 
 #define MAX_LOG (64 * KF_MIB)
 
@@ -24,13 +23,6 @@ static const char *version(struct kf_arena *arena, const char *program, const ch
     return length ? kf_arena_copy(arena, at, length) : NULL;
 }
 
-/* ncu expands %p and its kin in the names of the files that it writes. */
-static const char *output_name(struct kf_job *job, const char *name)
-{
-    struct kf_strings parts = kf_strings_split(&job->arena, kf_profile_file(job, name), '%');
-    return kf_strings_join(&job->arena, &parts, "%%");
-}
-
 static int arguments(struct kf_job *job, struct kf_strings *words, struct kf_error *err)
 {
     struct kf_arena *arena = &job->arena;
@@ -39,8 +31,8 @@ static int arguments(struct kf_job *job, struct kf_strings *words, struct kf_err
     (void)err;
     KF_ADD_WORDS(arena, words, "--clock-control", request->lock_clocks ? "base" : "none",
                  "--cache-control", warm ? "none" : "all", "--set", "full", "--target-processes",
-                 "all", "--log-file", output_name(job, "ncu.log"), "--export",
-                 output_name(job, KF_NCU_REPORT));
+                 "all", "--log-file", kf_profile_file(job, "ncu.log"), "--export",
+                 kf_profile_file(job, KF_NCU_REPORT));
     if (request->call)
         KF_ADD_WORDS(arena, words, "--profile-from-start", "off");
     if (request->kernel)
@@ -124,7 +116,7 @@ static void print_page(struct kf_job *job)
     struct kf_job_command command = {0};
     KF_ADD_WORDS(arena, &command.variables, "LC_ALL=C");
     KF_ADD_WORDS(arena, &command.words, profiling->program, "--import", report, "--log-file",
-                 output_name(job, page_files[profiling->page]));
+                 kf_profile_file(job, page_files[profiling->page]));
     kf_profile_add_words(arena, &command.words, kf_ncu_page_arguments[profiling->page]);
     kf_job_run(job, &command, on_page);
 }

@@ -62,11 +62,11 @@ static int validate_import(const void *any, struct kf_error *err)
 static const char *summarize(struct kf_arena *arena, const void *any)
 {
     const struct kf_profile_request *request = any;
+    if (request->import)
+        return "an imported report";
     struct kf_buf line = {0};
     if (request->call)
         kf_buf_puts(&line, kf_kind_trace.summarize(arena, request->call));
-    else if (request->import)
-        kf_buf_puts(&line, "an imported report");
     else
         kf_buf_puts(&line, kf_kind_run.summarize(
                                arena, &(struct kf_run_request){.command = request->command}));
