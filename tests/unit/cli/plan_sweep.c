@@ -25,8 +25,13 @@ static int build_command(struct kf_arena *memory, const void *state, const struc
 }
 
 static const struct kf_option command_options[] = {{"fetch-back", "GLOB", .repeats = true}, {0}};
-static const struct kf_planner command_planner = {&kf_kind_run, command_options, true,
-                                                  prepare_command, build_command};
+static const struct kf_planner command_planner = {
+    .kind = &kf_kind_run,
+    .options = command_options,
+    .takes_command = true,
+    .prepare = prepare_command,
+    .build = build_command,
+};
 
 static int plan_file(const char *path, const char *overrides)
 {
