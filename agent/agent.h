@@ -13,6 +13,7 @@ struct kf_agent_options {
      * GPU, and does not wait for foreign processes. */
     bool embedded;
     bool share;                           /* do not wait for foreign processes */
+    bool signalled_together;              /* whatever stops it may signal its jobs first */
     int lifeline_fd;                      /* it stops when this reaches its end; -1 for none */
     int64_t idle_exit_ms;                 /* it leaves after this long without a job; 0: never */
     int64_t ends_in_ms;                   /* a batch system will end it then; 0: never */

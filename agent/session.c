@@ -253,7 +253,8 @@ static bool send_update(struct kf_session *session, bool leaving)
     struct kf_update update = {
         .boot = session->boot, .session = session->number, .leaving = leaving};
     size_t room = REPORT_ROOM;
-    if (session->host->state_changed) {
+    /* A probe that was stopped along with the agent says nothing of the stack. */
+    if (session->host->state_changed && !session->winding_down) {
         update.state = kf_state_describe(arena, session->slots);
         size_t size = kf_pack(arena, &kf_host_state_table, update.state).size;
         room -= KF_MIN(size, room);

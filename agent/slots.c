@@ -10,6 +10,7 @@ enum {
     WORKER_IDLE_MS = 60000,
     RECENT_MS = 100,    /* a look this recent serves for the start of a job */
     PATIENCE_MS = 2000, /* a shorter wait is not worth a word */
+    DOUBT_MS = 1000,    /* between a job's SIGTERM and the agent's own, at most */
 };
 
 void kf_slots_open(struct kf_slots *slots, struct kf_stack_set *stacks,
@@ -195,7 +196,7 @@ static void begin(struct kf_slots *slots, struct kf_attempt *attempt,
     const struct kf_kind *kind = offer->runner->kind;
     double timeout_s = assignment->timeout_s > 0 ? assignment->timeout_s : kind->default_timeout_s;
     struct kf_task *task = kf_task_new(&slot->station, attempt->stack, offer->runner, timeout_s);
-    slot->turn = (struct kf_turn){attempt, task, offer->serial, precise_ms()};
+    slot->turn = (struct kf_turn){attempt, task, offer->serial, .started_ms = precise_ms()};
     slot->lock_used = slot->lock.held;
     kf_attempts_start(slots->attempts, attempt, slot->gpu ? slot->gpu->id : NULL);
 
@@ -275,13 +276,26 @@ static void settle(struct kf_slots *slots, struct kf_slot *slot, struct kf_turn 
     kf_task_free(turn.task);
 }
 
+/* A failure may be the first sign of a pre-emption, and then the job is given back instead. */
+static bool is_in_doubt(struct kf_slots *slots, struct kf_turn *turn)
+{
+    const struct kf_report *report = &turn->task->report;
+    if (!slots->host->options->signalled_together || report->bad_input ||
+        (report->status != KF_STATUS_ERROR && report->status != KF_STATUS_CRASHED))
+        return false;
+    turn->doubt_ms = turn->doubt_ms ? turn->doubt_ms : kf_now_ms() + DOUBT_MS;
+    kf_wake_at(slots->host, turn->doubt_ms);
+    return kf_now_ms() < turn->doubt_ms;
+}
+
 static void advance(struct kf_slots *slots, struct kf_slot *slot)
 {
-    if (slot->turn.task)
-        kf_task_advance(slot->turn.task);
-    else
+    if (!slot->turn.task)
         start_next(slots, slot);
-    while (slot->turn.task && slot->turn.task->state != KF_TASK_RUNNING) {
+    else if (!slot->turn.doubt_ms)
+        kf_task_advance(slot->turn.task);
+    while (slot->turn.task && slot->turn.task->state != KF_TASK_RUNNING &&
+           !is_in_doubt(slots, &slot->turn)) {
         struct kf_turn ended = leave(slot);
         /* The next starts first, so that the device does not wait for the checks and the spool. */
         start_next(slots, slot);

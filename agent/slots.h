@@ -11,6 +11,7 @@ struct kf_turn {
     struct kf_task *task;
     int64_t serial; /* of the offer that it started under */
     double started_ms;
+    int64_t doubt_ms; /* until when its failure is held back; 0 if it has not failed */
 };
 
 struct kf_slot {

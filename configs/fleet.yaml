@@ -12,7 +12,8 @@ targets:
         python: /opt/nightly/bin/python
         env: {CUDA_HOME: /opt/cuda-13}
   B200:  # no stacks: each agent uses the PyTorch that it finds
-    hosts: b200-[1-4]
+    # No hosts: agents run in Slurm allocations while jobs wait; see docs/slurm.md.
+    slurm: {partition: b200, gres: "gpu:1", time: "1:00:00", max_allocations: 8}
   MI300X:
     hosts: [mi300x-a, mi300x-b]
     stacks:

@@ -37,6 +37,7 @@ static void assign(struct kf_server *server, const struct kf_action *action)
         .urgent = job->batch->urgent,
         .share = job->share,
     };
+    ((struct kf_agent *)action->host->user)->worked = true;
     server->hurry |= action->hurry;
 }
 

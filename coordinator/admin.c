@@ -71,7 +71,7 @@ int kf_on_enrol(const struct kf_call *call, struct kf_error *err)
     struct kf_server *server = call->server;
     struct kf_enrolment *key = call->body;
     int rc;
-    key->transient = false;
+    key->joined_by = NULL;
     if ((rc = check_keyed(call, err)) < 0 ||
         (rc = kf_enrol(server->store, call->arena, server->inventory, key, err)) < 0)
         return rc;

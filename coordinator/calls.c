@@ -3,6 +3,7 @@
 #include "common/log.h"
 #include "coordinator/backup.h"
 #include "coordinator/depot.h"
+#include "coordinator/transients.h"
 #include "proto/backup.h"
 
 static const struct {
@@ -12,6 +13,7 @@ static const struct {
 } handlers[KF_MSG_UNKNOWN + 1] = {
     [KF_MSG_HELLO] = {kf_on_hello, &kf_hello_table},
     [KF_MSG_UPDATE] = {kf_on_update, &kf_update_table},
+    [KF_MSG_JOIN] = {kf_on_join, &kf_enrolment_table},
     [KF_MSG_PING] = {kf_on_ping, NULL, true},
     [KF_MSG_STATUS] = {kf_on_status, &kf_status_request_table, true},
     [KF_MSG_BATCHES] = {kf_on_batches, &kf_batches_request_table, true},

@@ -3,6 +3,7 @@
 
 #include "common/map.h"
 #include "common/yaml.h"
+#include "coordinator/slurm/settings.h"
 #include "proto/offer.h"
 
 struct kf_target {
@@ -12,6 +13,7 @@ struct kf_target {
     bool all_gpus;
     struct kf_ints gpus;
     struct kf_stacks stacks;
+    const struct kf_slurm_settings *slurm; /* or NULL */
 };
 
 struct kf_inventory {

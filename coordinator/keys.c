@@ -126,7 +126,11 @@ int kf_revoke(struct kf_store *store, struct kf_arena *arena, const char *name,
         return kf_fail(err, -ENOENT, "no key is named '%.140s'%s", name, kf_nearest_hint(&nearest));
     if (found->role == KF_ROLE_ADMIN && admins == 1)
         return kf_fail(err, -EINVAL, "%s is the only admin key; enrol another first", name);
-    kf_store_remove_key(store, name);
-    kf_store_remove_host(store, name);
+    KF_EACH (key, known.keys) {
+        if (key == found || kf_text_equal(key->joined_by, name)) {
+            kf_store_remove_key(store, key->name);
+            kf_store_remove_host(store, key->name);
+        }
+    }
     return kf_store_check(store, err);
 }

@@ -1,7 +1,7 @@
 /* Which hosts the fleet has and which target each is in, by the inventory and the keys. */
 #include "common/log.h"
 #include "common/text.h"
-#include "coordinator/server.h"
+#include "coordinator/transients.h"
 
 struct kf_agent *kf_agent_add(struct kf_server *server, const struct kf_host *saved)
 {
@@ -37,7 +37,8 @@ const struct kf_target *kf_target_of(struct kf_server *server, const char *host)
 {
     const struct kf_enrolment *key = kf_map_get_text(&server->keys_by_name, host);
     const char *listed = kf_map_get_text(&server->inventory->target_of_host, host);
-    return kf_inventory_target(server->inventory, listed ? listed : key ? key->target : NULL);
+    const char *unlisted = key ? key->target : kf_remembered_target(host);
+    return kf_inventory_target(server->inventory, kf_text_or(listed, unlisted));
 }
 
 static bool is_embedded(const struct kf_server *server)
@@ -63,6 +64,8 @@ static bool belongs(struct kf_server *server, const struct kf_host *host)
     const struct kf_enrolment *key = kf_map_get_text(&server->keys_by_name, host->name);
     if (kf_map_get_text(&server->inventory->target_of_host, host->name))
         return true;
+    if (kf_remembered_target(host->name))
+        return kf_target_of(server, host->name);
     /* This machine under an earlier name must not lend its environments to the present one. */
     if (is_embedded(server))
         return !kf_inventory_target(server->inventory, host->target);

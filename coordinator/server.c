@@ -10,6 +10,8 @@
 #include "coordinator/backup.h"
 #include "coordinator/depot.h"
 #include "coordinator/keys.h"
+#include "coordinator/slurm/slurm.h"
+#include "coordinator/transients.h"
 
 #include <event2/event.h>
 #include <signal.h>
@@ -59,6 +61,7 @@ static void reload(struct kf_server *server)
         kf_apply_roster(server);
         KF_EACH (host, kf_sched_fleet(server->sched)->hosts)
             kf_restart_session(server, ((struct kf_sched_host *)*host)->user);
+        kf_slurm_retry(server);
     }
     kf_inventory_free(last);
     kf_log(KF_LOG_INFO, "reloaded %s", server->options->inventory_path);
@@ -140,8 +143,11 @@ static void tend(struct loop *loop)
     kf_notify_alive();
     kf_backup_tend(server);
     kf_depot_tend(server);
-    if (server->sched)
+    if (server->sched) {
         kf_drop_abandoned_batches(server);
+        kf_slurm_tend(server);
+        kf_transients_tend(server);
+    }
     if (server->batches.count)
         server->used_ms = kf_now_ms();
     if (idle_exit_ms && !loop->stop_ms && kf_now_ms() - server->used_ms > idle_exit_ms)
@@ -276,6 +282,7 @@ static void finish(struct loop *loop)
     kf_server_unload(server);
     kf_drop_watchers(server);
     kf_companion_tend(server, false);
+    kf_slurm_close(server);
     kf_backup_close(server);
     kf_depot_close(server);
     for (size_t i = 0; loop->timer && i < KF_COUNT(loop->events); i++)

@@ -45,6 +45,7 @@ struct kf_server {
     size_t watcher_count, stack_wait_count;
     int64_t last_check_id;
     struct kf_ring ordered; /* agents with orders to send */
+    struct kf_ring pools;   /* of Slurm allocations */
 
     struct kf_arena scratch; /* for one message, or one slice of work */
     struct kf_arena held;    /* until the commit */
@@ -68,6 +69,7 @@ struct kf_agent {
     struct kf_peer peer;
     char *version;
     bool online; /* as last logged */
+    bool worked; /* it has been given a job */
     struct kf_orders orders;
     size_t order_bytes;
     struct kf_ring in_ordered;
@@ -98,6 +100,8 @@ void kf_refuse(struct kf_server *server, const struct kf_peer *peer, int64_t id,
 int kf_server_load(struct kf_server *server, struct kf_error *err);
 void kf_server_unload(struct kf_server *server);
 void kf_load_keys(struct kf_server *server);
+/* Those of one host, or with NULL of all. */
+void kf_load_holds(struct kf_server *server, const char *only);
 
 /* roster.c */
 struct kf_agent *kf_agent_add(struct kf_server *server, const struct kf_host *saved);

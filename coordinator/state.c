@@ -20,20 +20,25 @@ void kf_load_keys(struct kf_server *server)
     }
 }
 
+void kf_load_holds(struct kf_server *server, const char *only)
+{
+    struct kf_holds holds = kf_store_holds(server->store, &server->scratch);
+    KF_EACH (hold, holds) {
+        struct kf_sched_host *host = kf_sched_find_host(server->sched, hold->host);
+        if (host && (!only || strcmp(hold->host, only) == 0))
+            kf_sched_hold(server->sched, host,
+                          hold->slot ? kf_sched_slot(server->sched, host, hold->slot) : NULL,
+                          hold->reason, hold->quarantine);
+    }
+}
+
 static void load_hosts(struct kf_server *server)
 {
     struct kf_host_rows rows = kf_store_hosts(server->store, &server->scratch);
     KF_EACH (row, rows)
         kf_agent_add(server, &row->host)->version = kf_strdup(row->version);
     kf_apply_roster(server);
-    struct kf_holds holds = kf_store_holds(server->store, &server->scratch);
-    KF_EACH (hold, holds) {
-        struct kf_sched_host *host = kf_sched_find_host(server->sched, hold->host);
-        if (host)
-            kf_sched_hold(server->sched, host,
-                          hold->slot ? kf_sched_slot(server->sched, host, hold->slot) : NULL,
-                          hold->reason, hold->quarantine);
-    }
+    kf_load_holds(server, NULL);
 }
 
 struct loading {

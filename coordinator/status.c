@@ -1,6 +1,7 @@
 /* ping and status. */
 #include "common/text.h"
-#include "coordinator/server.h"
+#include "coordinator/slurm/slurm.h"
+#include "coordinator/transients.h"
 
 enum { DETAILED_SLOTS = 64, PAGE_SLOTS = 10000, MOST_LINES = 1000 };
 
@@ -57,6 +58,7 @@ static void add_overview(const struct kf_call *call, const struct kf_selector *s
             kf_sched_explain(server->sched, call->arena, &batch->sched, false, &waits);
     status->waiting.items = waits.items;
     status->waiting.count = waits.count;
+    kf_slurm_add_status(server, call->arena, selector, status);
 }
 
 static bool is_large(const struct kf_fleet *fleet, const struct kf_selector *selector)
@@ -102,7 +104,8 @@ int kf_on_status(const struct kf_call *call, struct kf_error *err)
     for (size_t slots = 0; (size_t)status.cursor < fleet->hosts.count && slots < PAGE_SLOTS;) {
         const struct kf_sched_host *host =
             (const struct kf_sched_host *)fleet->hosts.items[status.cursor++];
-        if (!kf_selector_takes_host(&selector, host->host.target, host->host.name))
+        if (kf_remembered_target(host->host.name) ||
+            !kf_selector_takes_host(&selector, host->host.target, host->host.name))
             continue;
         struct kf_host_status *line = KF_PUSH(call->arena, &status.hosts);
         *line = kf_sched_host_status(call->arena, host);

@@ -2,6 +2,7 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "coordinator/depot.h"
+#include "coordinator/slurm/slurm.h"
 
 #define MAX_ITEM_BYTES (512 * KF_KIB)
 #define MAX_TIMEOUT_S 1e8
@@ -234,7 +235,8 @@ static int place_all(const struct kf_call *call, int64_t jobs, struct kf_placed 
     for (size_t i = 0; i < chunk->items.count && rc == 0; i++) {
         const struct kf_item *item = &chunk->items.items[i];
         if ((rc = kf_place_item(&placer, item, &placed[i], err)) == 0 &&
-            (rc = check_item(item, &placed[i], err)) == 0)
+            (rc = check_item(item, &placed[i], err)) == 0 &&
+            (rc = kf_slurm_check_time(call->server, placed[i].destination, item, err)) == 0)
             jobs += (int64_t)KF_MAX(placed[i].destination->now.envs.count, 1);
     }
     kf_placer_done(&placer);

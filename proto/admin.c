@@ -58,6 +58,15 @@ static const struct kf_field kf_wait_status_fields[] = {
 };
 KF_TABLE(kf_wait_status);
 
+static const struct kf_field kf_allocation_status_fields[] = {
+    {KF_FIELD(kf_allocation_status, target), .flags = KF_REQUIRED},
+    {KF_FIELD(kf_allocation_status, pending)},
+    {KF_FIELD(kf_allocation_status, running)},
+    {KF_FIELD(kf_allocation_status, limit)},
+    {KF_FIELD(kf_allocation_status, problem)},
+};
+KF_TABLE(kf_allocation_status);
+
 static const struct kf_field kf_fleet_status_fields[] = {
     {KF_FIELD_LIST(kf_fleet_status, hosts, kf_host_status)},
     {KF_FIELD(kf_fleet_status, cursor)},
@@ -67,6 +76,7 @@ static const struct kf_field kf_fleet_status_fields[] = {
     {KF_FIELD(kf_fleet_status, problem)},
     {KF_FIELD_LIST(kf_fleet_status, environments, kf_env_status)},
     {KF_FIELD_LIST(kf_fleet_status, waiting, kf_wait_status)},
+    {KF_FIELD_LIST(kf_fleet_status, allocations, kf_allocation_status)},
 };
 KF_TABLE(kf_fleet_status);
 
@@ -83,7 +93,7 @@ static const struct kf_field kf_enrolment_fields[] = {
     {KF_FIELD_ENUM(kf_enrolment, role, kf_role_names)},
     {KF_FIELD(kf_enrolment, public_key)},
     {KF_FIELD(kf_enrolment, target)},
-    {KF_FIELD(kf_enrolment, transient)},
+    {KF_FIELD(kf_enrolment, joined_by)},
     {KF_FIELD(kf_enrolment, address)},
 };
 KF_TABLE(kf_enrolment);

@@ -61,6 +61,14 @@ struct kf_wait_status {
 };
 extern const struct kf_table kf_wait_status_table;
 
+/* A target's allocations in Slurm. */
+struct kf_allocation_status {
+    const char *target;
+    int64_t pending, running, limit;
+    const char *problem;
+};
+extern const struct kf_table kf_allocation_status_table;
+
 struct kf_fleet_status {
     struct {
         KF_LIST(struct kf_host_status);
@@ -75,6 +83,9 @@ struct kf_fleet_status {
     struct {
         KF_LIST(struct kf_wait_status);
     } waiting;
+    struct {
+        KF_LIST(struct kf_allocation_status);
+    } allocations;
 };
 extern const struct kf_table kf_fleet_status_table;
 
@@ -92,7 +103,7 @@ struct kf_enrolment {
     const char *name;
     enum kf_role role;
     const char *public_key, *target;
-    bool transient; /* it came by a join key, and goes when it has been away for long */
+    const char *joined_by; /* the join key of a transient agent, whose key goes when it does */
     const char *address;
 };
 extern const struct kf_table kf_enrolment_table;

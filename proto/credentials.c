@@ -1,5 +1,6 @@
 #include "proto/credentials.h"
 
+#include "common/file.h"
 #include "common/text.h"
 #include "common/yaml.h"
 
@@ -28,6 +29,24 @@ struct kf_key kf_key_public(const char *secret)
     struct kf_key key = {{0}};
     zmq_curve_public(key.text, secret);
     return key;
+}
+
+bool kf_key_read(const char *path, struct kf_key *ret)
+{
+    struct kf_arena arena = {0};
+    const char *text = kf_file_read_small(&arena, path);
+    bool valid = kf_key_valid(text);
+    if (valid)
+        memcpy(ret->text, text, sizeof ret->text);
+    kf_arena_done(&arena);
+    return valid;
+}
+
+int kf_key_create(const char *path, struct kf_key *ret, struct kf_error *err)
+{
+    struct kf_key public;
+    kf_key_generate(&public, ret);
+    return kf_file_write(path, (struct kf_bytes){ret->text, strlen(ret->text)}, 0600, err);
 }
 
 int kf_address_check(const char *address, struct kf_error *err)

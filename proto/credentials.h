@@ -12,6 +12,9 @@ void kf_key_generate(struct kf_key *ret_public, struct kf_key *ret_secret);
 bool kf_key_valid(const char *text);
 /* `secret` must be valid. */
 struct kf_key kf_key_public(const char *secret);
+/* A file that holds only a secret key. */
+bool kf_key_read(const char *path, struct kf_key *ret);
+int kf_key_create(const char *path, struct kf_key *ret, struct kf_error *err);
 
 struct kf_credentials {
     const char *address;                      /* tcp://HOST:PORT, or ipc://PATH */

@@ -4,6 +4,16 @@
 
 enum { MAX_LISTED = 6 };
 
+bool kf_host_is_settled(const struct kf_host *host)
+{
+    if (!host->state || host->unfit)
+        return false;
+    KF_EACH (offer, host->state->offers)
+        if (offer->probing)
+            return false;
+    return true;
+}
+
 /* A kind that PyTorch does not matter to may still be sent to the stack that has a version. */
 static struct kf_env env_to_match(const struct kf_host *host, const struct kf_offer *offer)
 {

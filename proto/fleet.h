@@ -34,6 +34,9 @@ struct kf_resolution {
     const char *problem;
 };
 
+/* Whether it is fit, and has found out all that it offers. */
+bool kf_host_is_settled(const struct kf_host *host);
+
 /* Whether the offer is sound and is one for this kind and selector. */
 bool kf_offer_serves(const struct kf_host *host, const struct kf_offer *offer,
                      const struct kf_kind *kind, const struct kf_selector *selector);

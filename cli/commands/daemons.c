@@ -1,9 +1,12 @@
 /* coordinator, agent and stop, and the hidden commands that run the embedded pair. */
 #include "agent/agent.h"
+#include "agent/allocation.h"
 #include "cli/client/embedded.h"
 #include "cli/client/home.h"
+#include "cli/client/join.h"
 #include "cli/commands/commands.h"
 #include "common/clock.h"
+#include "common/file.h"
 #include "common/text.h"
 #include "coordinator/coordinator.h"
 
@@ -61,7 +64,7 @@ static int read_amount(const struct kf_args *args, const char *name, double scal
 }
 
 static int find_state_folder(struct kf_context *context, struct kf_agent_options *options,
-                             struct kf_error *err)
+                             const char *name, struct kf_error *err)
 {
     struct kf_arena *arena = context->arena;
     const struct kf_credentials *credentials = &options->credentials;
@@ -71,11 +74,44 @@ static int find_state_folder(struct kf_context *context, struct kf_agent_options
         int rc = kf_home_folder(arena, &folder, err);
         if (rc < 0)
             return rc;
-        folder = kf_arena_printf(arena, "%s/agents/%s-%.8s", folder, credentials->name,
+        folder = kf_arena_printf(arena, "%s/agents/%s-%.8s", folder, name,
                                  kf_hash_hex(kf_hash_of(credentials->coordinator_key, 40)).text);
     }
     options->state_folder = kf_path_absolute(arena, NULL, folder);
     return 0;
+}
+
+/* Its state is of no use to the next allocation, so it goes on the node's disk and is removed. */
+static int run_in_allocation(struct kf_context *context, struct kf_agent_options options,
+                             struct kf_error *err)
+{
+    const char *id, *parent = kf_text_or(kf_args_text(&context->args, "state"), getenv("TMPDIR"));
+    int rc = kf_allocation_confine(context->arena, &options, &id, err);
+    if (rc < 0)
+        return rc;
+    char *folder = kf_arena_printf(context->arena, "%s/kfleet-slurm-%s-XXXXXX",
+                                   parent && *parent ? parent : "/tmp", id);
+    if (!(options.state_folder = mkdtemp(folder)))
+        return kf_fail_errno(err, "cannot make the folder %s", folder);
+    rc = kf_agent_join_and_run(context->arena, options,
+                               kf_text_or(kf_args_text(&context->args, "name"), id), err);
+    kf_remove_tree(folder);
+    return rc;
+}
+
+static int run_transient(struct kf_context *context, struct kf_agent_options options,
+                         struct kf_error *err)
+{
+    struct kf_arena *arena = context->arena;
+    const char *name = kf_text_or(kf_args_text(&context->args, "name"), kf_local_host(arena));
+    int rc = kf_name_check(name, err);
+    if (rc < 0)
+        return rc;
+    if (kf_args_has(&context->args, "slurm"))
+        return run_in_allocation(context, options, err);
+    rc = find_state_folder(context, &options,
+                           kf_arena_printf(arena, "%s@%s", options.credentials.name, name), err);
+    return rc < 0 ? rc : kf_agent_join_and_run(arena, options, name, err);
 }
 
 static int run_agent(struct kf_context *context, struct kf_error *err)
@@ -92,18 +128,25 @@ static int run_agent(struct kf_context *context, struct kf_error *err)
         (rc = read_amount(args, "idle-exit", KF_SECOND, &options.idle_exit_ms, err)) < 0 ||
         (rc = read_amount(args, "time-limit", KF_SECOND, &options.ends_in_ms, err)) < 0 ||
         (rc = read_amount(args, "workspace-quota", GIB, &options.workspace_quota, err)) < 0 ||
-        (rc = read_amount(args, "spool-quota", GIB, &options.spool_quota, err)) < 0 ||
-        (rc = find_state_folder(context, &options, err)) < 0)
+        (rc = read_amount(args, "spool-quota", GIB, &options.spool_quota, err)) < 0)
         return rc;
+    if (options.credentials.role == KF_ROLE_JOIN)
+        return run_transient(context, options, err);
     if (options.credentials.role != KF_ROLE_AGENT)
         return kf_fail(err, -ENOTCONN, "%s has the role %s; an agent needs `enrol --role agent`",
                        path, kf_role_names[options.credentials.role]);
+    if (kf_args_has(args, "name") || kf_args_has(args, "slurm"))
+        return kf_fail(err, -EINVAL, "--name and --slurm need a key from `enrol --role join`");
+    if ((rc = find_state_folder(context, &options, options.credentials.name, err)) < 0)
+        return rc;
     rc = kf_agent_run(&options, err);
     return rc == -EACCES ? -ENOTCONN : rc;
 }
 
 static const struct kf_option agent_options[] = {
     {"config", "FILE", .help = "its key file, from `kfleet enrol`"},
+    {"name", "NAME", .help = "with a join key, what it is called (this machine's name)"},
+    {"slurm", .help = "with a join key, keep to this Slurm job's GPUs, CPUs and time"},
     {"cpu-slots", "N", .help = "jobs that need no GPU, at a time (one a CPU, up to 8)"},
     {"state", "DIR", .help = "where its spool and workspaces go (under KFLEET_HOME)"},
     {"python", "PATH", .help = "the Python to use if its target has no stacks"},

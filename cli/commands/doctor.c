@@ -58,6 +58,12 @@ static void examine_hosts(struct kf_arena *arena, const struct kf_fleet_status *
                     kf_arena_printf(arena, "%s:%s", host->host, slot->slot), false, slot->reason,
                     "check the GPU, then `kfleet resume` it"};
     }
+    KF_EACH (line, status->allocations)
+        *KF_PUSH(arena, findings) = (struct kf_finding){
+            line->target, !line->problem,
+            kf_text_or(line->problem, "its agents come from Slurm when jobs wait"), NULL};
+    if (!status->hosts.count && status->allocations.count)
+        return;
     *KF_PUSH(arena, findings) = (struct kf_finding){
         "agents", sound, kf_arena_printf(arena, "%zu of %zu are sound", sound, status->hosts.count),
         status->hosts.count ? NULL : "add one with `kfleet enrol NAME --role agent -o FILE`"};

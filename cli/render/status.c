@@ -92,6 +92,20 @@ static void add_waits(struct kf_sheet *sheet, struct kf_arena *arena,
     }
 }
 
+static void add_allocations(struct kf_sheet *sheet, struct kf_arena *arena,
+                            const struct kf_fleet_status *status)
+{
+    KF_EACH (line, status->allocations) {
+        kf_sheet_add_row(sheet, 0);
+        kf_sheet_set(sheet, "target", 0, line->target);
+        kf_sheet_set(sheet, "Slurm allocations", 0,
+                     kf_arena_printf(arena, "%lld running and %lld pending, of %lld",
+                                     (long long)line->running, (long long)line->pending,
+                                     (long long)line->limit));
+        kf_sheet_set(sheet, "problem", KF_COLUMN_ALERT, line->problem);
+    }
+}
+
 static struct kf_sheet *next_sheet(struct kf_output *out, struct kf_sheet *last, bool wanted)
 {
     if (last)
@@ -117,6 +131,8 @@ void kf_render_status(struct kf_output *out, struct kf_arena *arena, struct kf_f
         put_lines(out, "host", &kf_host_status_table, status->hosts.items, status->hosts.count);
         put_lines(out, "environment", &kf_env_status_table, status->environments.items,
                   status->environments.count);
+        put_lines(out, "allocations", &kf_allocation_status_table, status->allocations.items,
+                  status->allocations.count);
         put_lines(out, "waiting", &kf_wait_status_table, status->waiting.items,
                   status->waiting.count);
         return;
@@ -126,6 +142,8 @@ void kf_render_status(struct kf_output *out, struct kf_arena *arena, struct kf_f
     add_hosts(out, sheet, arena, status);
     if ((sheet = next_sheet(out, sheet, all && status->environments.count)))
         add_environments(sheet, arena, status);
+    if ((sheet = next_sheet(out, sheet, all && status->allocations.count)))
+        add_allocations(sheet, arena, status);
     if ((sheet = next_sheet(out, sheet, all && status->waiting.count)))
         add_waits(sheet, arena, status);
     next_sheet(out, sheet, false);

@@ -105,6 +105,9 @@ static const char *why_waiting(struct kf_sched *sched, struct kf_arena *arena,
         kf_fleet_resolve(arena, &sched->fleet, route->kind, &route->selector);
     if (now.pending)
         return "an agent is finding out what software it has";
+    const char *unsupplied = kf_why_unsupplied(sched, arena, flow);
+    if (unsupplied)
+        return unsupplied;
     if (census.absent)
         return kf_arena_printf(arena, "no agent that can run it is connected; %s was",
                                census.absent->host.name);

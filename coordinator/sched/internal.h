@@ -99,8 +99,9 @@ struct kf_sched {
     struct kf_map twins;   /* any one job of each group */
     struct kf_map flights; /* each group's live attempt */
     struct kf_ring all_routes, cancelling, answered;
-    struct kf_ring review;     /* routes that may be stale and have jobs waiting */
-    struct kf_ring idle, busy; /* slots that may have room and work */
+    struct kf_ring review;          /* routes that may be stale and have jobs waiting */
+    struct kf_ring idle, busy;      /* slots that may have room and work */
+    const struct kf_ring *supplies; /* or NULL */
     struct kf_arena action_arena;
     struct {
         KF_LIST(struct kf_action);
@@ -151,6 +152,10 @@ void kf_wake_route(struct kf_sched *sched, struct route *route);
 void kf_charge(struct kf_sched *sched, struct kf_sched_host *host, const struct job *job,
                double ms);
 void kf_watch_slot(struct kf_sched *sched, struct kf_sched_slot *slot);
+
+/* demand.c: why no agent has come on request for the flow; NULL if none would. */
+const char *kf_why_unsupplied(struct kf_sched *sched, struct kf_arena *arena,
+                              const struct flow *flow);
 
 /* hosts.c */
 void kf_watch_host(struct kf_sched *sched, struct kf_sched_host *host);

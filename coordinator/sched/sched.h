@@ -175,6 +175,27 @@ void kf_sched_end_session(struct kf_sched_host *host);
 /* Requests wait a few heartbeats for its next state, rather than go by its last. */
 void kf_sched_doubt_host(struct kf_sched *sched, struct kf_sched_host *host);
 
+/* A target whose agents come on request. */
+struct kf_supply {
+    struct kf_ring link;
+    const char *target;
+    double longest_s;         /* the longest time-out that a new agent can take */
+    struct kf_error progress; /* what a job that waits for one is told */
+};
+/* The ring stays the caller's. It changes only the reasons for waiting. */
+void kf_sched_set_supplies(struct kf_sched *sched, const struct kf_ring *supplies);
+/* Why it could never take a job with this time-out, or NULL. */
+const char *kf_supply_misfit(struct kf_arena *arena, const struct kf_supply *supply,
+                             double timeout_s);
+/* The waiting jobs that new agents could take. */
+struct kf_demand {
+    double agents;  /* that it would take to start them all at once */
+    double work_ms; /* that one agent would need for them */
+    bool known;     /* an agent of the target has shown what it offers */
+    bool shifting;  /* jobs are moving to another environment, so ask again */
+};
+struct kf_demand kf_sched_demand(struct kf_sched *sched, const struct kf_supply *supply);
+
 /* Questions. */
 struct kf_host_status kf_sched_host_status(struct kf_arena *arena,
                                            const struct kf_sched_host *host);

@@ -73,7 +73,7 @@ void kf_store_save_key(struct kf_store *store, const struct kf_enrolment *key)
 {
     kf_db_run(store, "REPLACE INTO keys VALUES (?, ?, ?, ?, ?)",
               VALUES(TEXT(key->name), TEXT(kf_role_names[key->role]), TEXT(key->public_key),
-                     TEXT(key->target), INT(key->transient)));
+                     TEXT(key->target), TEXT(key->joined_by)));
 }
 
 bool kf_store_remove_key(struct kf_store *store, const char *name)
@@ -85,14 +85,14 @@ struct kf_key_list kf_store_keys(struct kf_store *store, struct kf_arena *arena)
 {
     struct kf_key_list list = {0};
     sqlite3_stmt *row =
-        kf_db_query(store, "SELECT name, role, public_key, target, transient FROM keys", NULL);
+        kf_db_query(store, "SELECT name, role, public_key, target, joined_by FROM keys", NULL);
     while (kf_db_row(store, row))
         *KF_PUSH(arena, &list.keys) = (struct kf_enrolment){
             .name = text_of(arena, row, 0),
             .role = (enum kf_role)kf_db_enum(store, row, 1, kf_role_names),
             .public_key = text_of(arena, row, 2),
             .target = kf_db_text(arena, row, 3),
-            .transient = sqlite3_column_int(row, 4),
+            .joined_by = kf_db_text(arena, row, 4),
         };
     return list;
 }

@@ -42,7 +42,7 @@ static const char *const steps[] = {
     "CREATE TABLE holds (host TEXT NOT NULL, slot TEXT NOT NULL, reason TEXT NOT NULL,"
     " quarantine INTEGER NOT NULL, PRIMARY KEY (host, slot)) WITHOUT ROWID;"
     "CREATE TABLE keys (name TEXT PRIMARY KEY, role TEXT NOT NULL, public_key TEXT NOT NULL,"
-    " target TEXT, transient INTEGER NOT NULL) WITHOUT ROWID;"
+    " target TEXT, joined_by TEXT) WITHOUT ROWID;"
     "CREATE TABLE ballast (bytes BLOB);"
 
     "CREATE VIEW measurements AS SELECT r.id, kind, summary, headline, status, servable,"

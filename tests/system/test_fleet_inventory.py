@@ -13,7 +13,7 @@ TARGET = LISTEN + "targets:\n  a:\n"
 
 def test_the_example_is_valid(local):
     said = local("coordinator", "--config", ROOT / "configs/fleet.yaml", "--check").stdout
-    assert "3 targets, 22 hosts" in said
+    assert "3 targets, 18 hosts" in said
 
 
 @pytest.mark.parametrize(
