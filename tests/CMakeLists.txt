@@ -17,3 +17,6 @@ add_subdirectory(sim)
 
 add_executable(simulated_agents bench/simulated_agents.c)
 target_link_libraries(simulated_agents PRIVATE kf_proto)
+
+add_executable(ssh_driver system/ssh_driver.c)
+target_link_libraries(ssh_driver PRIVATE kf_cli)

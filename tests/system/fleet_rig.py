@@ -37,16 +37,17 @@ class Gate:
 class Namespace:
     """Lives as long as a pipe from the test does. `prefix` runs a command inside it."""
 
-    def __init__(self, kind, parent=None):
+    def __init__(self, kind, parent=None, also=()):
+        kinds = [f"--{each}" for each in (kind, *also)]
         outside = [*parent.prefix, "unshare"] if parent else ["unshare", "--map-root-user"]
         self.holder = subprocess.Popen(
-            [*outside, f"--{kind}", "sh", "-c", "echo ready; exec cat"],
+            [*outside, *kinds, "sh", "-c", "echo ready; exec cat"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
         assert self.holder.stdout.readline() == b"ready\n", "user namespaces are not allowed here"
         self.pid = self.holder.pid
-        self.prefix = ("nsenter", f"-t{self.pid}", "--user", "--preserve-credentials", f"--{kind}")
+        self.prefix = ("nsenter", f"-t{self.pid}", "--user", "--preserve-credentials", *kinds)
 
     def __enter__(self):
         return self

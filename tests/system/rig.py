@@ -48,6 +48,12 @@ def records_of(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
+def check_sanitizers(folder):
+    reports = [path.read_text() for path in folder.glob("sanitizer.*")]
+    reports = [text for text in reports if "ERROR" in text or "runtime error" in text]
+    assert not reports, reports[0]
+
+
 class Kfleet:
     """One user's command line, with a home of its own in `folder`."""
 
@@ -138,9 +144,7 @@ class Kfleet:
                 process.wait()
         self.prefix = ()
         self("stop")
-        reports = [path.read_text() for path in self.folder.glob("sanitizer.*")]
-        reports = [text for text in reports if "ERROR" in text or "runtime error" in text]
-        assert not reports, reports[0]
+        check_sanitizers(self.folder)
 
 
 class Fleet(Kfleet):

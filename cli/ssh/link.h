@@ -1,0 +1,29 @@
+/* What a back end offers: one command at a time on a connection that is logged in. */
+#pragma once
+
+#include "cli/ssh/config.h"
+
+#include <poll.h>
+#include <sys/types.h>
+
+/* How long someone at the terminal may take. */
+#define KF_SSH_ANSWER_MS INT64_C(120000)
+
+struct kf_link {
+    int (*start)(struct kf_link *link, const char *command, int64_t deadline_ms,
+                 struct kf_error *err);
+    /* From descriptor 1 or 2 of the command. These two behave as kf_socket_read and _write. */
+    ssize_t (*read)(struct kf_link *link, int stream, void *data, size_t size);
+    ssize_t (*write)(struct kf_link *link, const void *data, size_t size);
+    void (*end_input)(struct kf_link *link);
+    /* Sleeps until one of the command's descriptors that is `wanted`, or `other`, may be ready.
+     * Fails if the host is gone. */
+    int (*wait)(struct kf_link *link, const bool wanted[3], struct pollfd other, int timeout_ms,
+                struct kf_error *err);
+    void (*finish)(struct kf_link *link);
+    void (*close)(struct kf_link *link);
+};
+
+/* The arena and the configuration must outlive the link. */
+int kf_link_by_program(struct kf_arena *arena, const struct kf_ssh_config *config,
+                       struct kf_link **ret, struct kf_error *err);
