@@ -36,7 +36,7 @@ kf_layer(proto USES common LIBRARIES msgpack jansson zmq event)
 kf_layer(analysis USES proto)
 kf_layer(agent USES analysis LIBRARIES ${CMAKE_DL_LIBS})
 kf_layer(coordinator/store USES proto LIBRARIES sqlite)
-kf_layer(coordinator USES store)
+kf_layer(coordinator USES store LIBRARIES evhttp)
 kf_layer(cli USES agent coordinator)
 
 kf_embed(analysis kf_builtin_peaks ${PROJECT_SOURCE_DIR}/configs/peaks.yaml)

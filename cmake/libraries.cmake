@@ -11,6 +11,9 @@ pkg_search_module(zmq REQUIRED libzmq)
 pkg_search_module(event REQUIRED libevent_core)
 pkg_search_module(sqlite REQUIRED sqlite3>=3.37)
 
+list(APPEND libraries evhttp)
+pkg_search_module(evhttp REQUIRED libevent_extra)
+
 set(portable ${KFLEET_PORTABLE})
 if(portable)
   foreach(library IN LISTS libraries)
@@ -33,6 +36,7 @@ foreach(library IN LISTS libraries)
     target_link_libraries(${library} INTERFACE ${${library}_LINK_LIBRARIES} m)
   endif()
 endforeach()
+target_link_libraries(evhttp INTERFACE event)
 
 if(portable)
   add_library(kf_portable STATIC cmake/portable.c)

@@ -115,9 +115,15 @@ static struct kf_ending file_report(struct kf_server *server, const struct kf_ac
 static void end(struct kf_server *server, const struct kf_action *action)
 {
     struct kf_ending ending = {.status = action->status, .error = action->text};
-    if (action->report)
+    struct kf_batch *batch = (struct kf_batch *)action->job.batch;
+    const char *kind = action->job.kind->name;
+    if (action->report) {
+        struct kf_kind_counts *counts = kf_counters_of(&server->counters, kind);
+        kf_histogram_add(&counts->run, action->report->elapsed_ms);
+        kf_histogram_add(&counts->turnaround, (double)(kf_wall_ms() - batch->info.submitted_at));
         ending = file_report(server, action);
-    kf_end_job(server, (struct kf_batch *)action->job.batch, action->job.id, ending);
+    }
+    kf_end_job(server, batch, kind, action->job.id, ending);
 }
 
 static void save_host(struct kf_server *server, struct kf_agent *agent)

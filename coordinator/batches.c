@@ -38,9 +38,15 @@ void kf_batch_changed(struct kf_server *server, struct kf_batch *batch)
         kf_ring_push_back(&server->changed_batches, &batch->in_changed);
 }
 
-void kf_batch_count(struct kf_server *server, struct kf_batch *batch, struct kf_ending *ending)
+void kf_batch_count(struct kf_server *server, struct kf_batch *batch, const char *kind,
+                    struct kf_ending *ending)
 {
     struct kf_batch_info *info = &batch->info;
+    struct kf_kind_counts *counts = kf_counters_of(&server->counters, kind);
+    if (counts) {
+        counts->ended[ending->status]++;
+        counts->cache_hits += ending->from_cache;
+    }
     ending->seq = ++info->done;
     info->cached += ending->from_cache;
     if (ending->status == KF_STATUS_CANCELLED)
@@ -51,12 +57,12 @@ void kf_batch_count(struct kf_server *server, struct kf_batch *batch, struct kf_
     kf_batch_changed(server, batch);
 }
 
-void kf_end_job(struct kf_server *server, struct kf_batch *batch, int64_t job,
+void kf_end_job(struct kf_server *server, struct kf_batch *batch, const char *kind, int64_t job,
                 struct kf_ending ending)
 {
     ending.seq = batch->info.done + 1;
     if (kf_store_end_job(server->store, job, &ending))
-        kf_batch_count(server, batch, &ending);
+        kf_batch_count(server, batch, kind, &ending);
 }
 
 void kf_save_batches(struct kf_server *server)

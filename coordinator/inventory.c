@@ -4,6 +4,7 @@
 #include "common/file.h"
 #include "common/text.h"
 #include "coordinator/hostlist.h"
+#include "coordinator/http/address.h"
 #include "proto/admin.h"
 #include "proto/credentials.h"
 #include "proto/selector.h"
@@ -202,8 +203,8 @@ static int read_amount(const struct kf_yaml *node, double least, double most, do
 static int read_root(struct kf_inventory *inventory, const struct kf_yaml *root,
                      struct kf_error *err)
 {
-    static const char *const keys[] = {"listen",         "advertise", "state", "lease_seconds",
-                                       "files_quota_gb", "targets",   NULL};
+    static const char *const keys[] = {"listen",         "advertise", "state",   "lease_seconds",
+                                       "files_quota_gb", "http",      "targets", NULL};
     struct kf_arena *arena = &inventory->arena;
     const struct kf_yaml *targets = kf_yaml_get(root, "targets");
     const char *state = ".";
@@ -215,6 +216,8 @@ static int read_root(struct kf_inventory *inventory, const struct kf_yaml *root,
                            err)) < 0 ||
         (rc = read_address(kf_yaml_get(root, "advertise"), kf_advertise_check,
                            &inventory->advertise, err)) < 0 ||
+        (rc = read_address(kf_yaml_get(root, "http"), kf_http_address_check, &inventory->http,
+                           err)) < 0 ||
         (rc = kf_yaml_text(kf_yaml_get(root, "state"), &state, err)) < 0 ||
         (rc = read_amount(kf_yaml_get(root, "lease_seconds"), 0.5, 3600, KF_SECOND,
                           &inventory->lease_ms, err)) < 0 ||

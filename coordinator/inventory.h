@@ -20,6 +20,7 @@ struct kf_inventory {
     struct kf_arena arena;
     const char *folder; /* of the store, the keys and the blobs */
     const char *listen, *advertise;
+    const char *http; /* NULL: none is served */
     int64_t lease_ms, blob_quota;
     struct {
         KF_LIST(struct kf_target);

@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "coordinator/backup.h"
 #include "coordinator/depot.h"
+#include "coordinator/http/http.h"
 #include "coordinator/keys.h"
 #include "coordinator/slurm/slurm.h"
 #include "coordinator/transients.h"
@@ -57,6 +58,8 @@ static void reload(struct kf_server *server)
     next->listen = kf_arena_strdup(&next->arena, last->listen);
     next->folder = kf_arena_strdup(&next->arena, last->folder);
     server->inventory = next;
+    if (kf_http_configure(server, &err) < 0)
+        kf_log(KF_LOG_ERROR, "%s; `http` stays as it was", err.text);
     if (server->sched) {
         kf_apply_roster(server);
         KF_EACH (host, kf_sched_fleet(server->sched)->hosts)
@@ -106,8 +109,12 @@ static int commit(struct loop *loop, struct kf_error *err)
     int64_t started_ms = kf_now_ms();
     bool writes = kf_store_has_changes(server->store);
     int rc = kf_store_commit(server->store, err);
-    if (writes)
-        loop->rested_ms = kf_now_ms() + KF_MIN(3 * (kf_now_ms() - started_ms), REST_MS);
+    kf_counters_settle(&server->counters, rc == 0);
+    if (writes) {
+        int64_t took_ms = kf_now_ms() - started_ms;
+        loop->rested_ms = kf_now_ms() + KF_MIN(3 * took_ms, REST_MS);
+        kf_histogram_add(&server->counters.commits, (double)took_ms);
+    }
     if (rc < 0) {
         kf_log(KF_LOG_ERROR, "%s", err->text);
         server->trouble = *err;
@@ -143,6 +150,7 @@ static void tend(struct loop *loop)
     kf_notify_alive();
     kf_backup_tend(server);
     kf_depot_tend(server);
+    kf_http_tend(server);
     if (server->sched) {
         kf_drop_abandoned_batches(server);
         kf_slurm_tend(server);
@@ -268,7 +276,7 @@ static int start(struct loop *loop, struct kf_error *err)
                                &server->listener, err)) < 0)
         return rc;
     watch_events(loop);
-    if ((rc = kf_depot_open(server, err)) < 0)
+    if ((rc = kf_depot_open(server, err)) < 0 || (rc = kf_http_configure(server, err)) < 0)
         return rc;
     kf_log(KF_LOG_INFO, "kfleet " KF_VERSION " listens on %s, with %zu unfinished batch%s",
            inventory->listen, server->batches.count, server->batches.count == 1 ? "" : "es");
@@ -285,6 +293,7 @@ static void finish(struct loop *loop)
     kf_slurm_close(server);
     kf_backup_close(server);
     kf_depot_close(server);
+    kf_http_close(server);
     for (size_t i = 0; loop->timer && i < KF_COUNT(loop->events); i++)
         event_free(loop->events[i]);
     if (loop->timer) {
@@ -294,6 +303,7 @@ static void finish(struct loop *loop)
     kf_listener_close(server->listener);
     kf_store_close(server->store);
     kf_inventory_free(server->inventory);
+    kf_counters_done(&server->counters);
     kf_map_done(&server->keys);
     kf_map_done(&server->keys_by_name);
     kf_arena_done(&server->key_arena);
@@ -311,6 +321,7 @@ int kf_coordinator_run(const struct kf_coordinator_options *options, struct kf_e
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     kf_raise_file_limit();
+    kf_counters_init(&loop.server.counters);
     int lock = kf_folder_lock(options->inventory->folder, err);
     int rc = lock < 0 ? lock : start(&loop, err);
     if (rc == 0) {

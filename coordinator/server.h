@@ -5,6 +5,7 @@
 #pragma once
 
 #include "coordinator/coordinator.h"
+#include "coordinator/counters.h"
 #include "coordinator/listener.h"
 #include "coordinator/sched/sched.h"
 #include "coordinator/store/batches.h"
@@ -34,6 +35,8 @@ struct kf_server {
     struct kf_backup *backup; /* NULL unless one was asked for lately */
     struct kf_sched *sched;   /* NULL while the store cannot be written; `trouble` says why */
     struct kf_error trouble;
+    struct kf_http *http; /* NULL unless the inventory asks for it */
+    struct kf_counters counters;
 
     struct kf_arena key_arena;
     struct kf_map keys, keys_by_name; /* to kf_enrolment */
@@ -143,8 +146,9 @@ void kf_batch_changed(struct kf_server *server, struct kf_batch *batch);
 int kf_find_asked_batch(const struct kf_call *call, int64_t *ret_row, struct kf_batch_info *ret,
                         struct kf_error *err);
 /* Counts a final record and gives it its seq. */
-void kf_batch_count(struct kf_server *server, struct kf_batch *batch, struct kf_ending *ending);
-void kf_end_job(struct kf_server *server, struct kf_batch *batch, int64_t job,
+void kf_batch_count(struct kf_server *server, struct kf_batch *batch, const char *kind,
+                    struct kf_ending *ending);
+void kf_end_job(struct kf_server *server, struct kf_batch *batch, const char *kind, int64_t job,
                 struct kf_ending ending);
 /* Writes their counts, and forgets those that are over. */
 void kf_save_batches(struct kf_server *server);

@@ -79,6 +79,7 @@ int kf_server_load(struct kf_server *server, struct kf_error *err)
     kf_save_batches(server);
     kf_arena_reset(&server->scratch);
     int rc = kf_store_commit(server->store, err);
+    kf_counters_settle(&server->counters, rc == 0);
     if (rc < 0)
         kf_server_unload(server);
     return rc;

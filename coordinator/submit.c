@@ -11,7 +11,7 @@ void kf_schedule(struct kf_server *server, struct kf_batch *batch, const struct 
 {
     const struct kf_kind *kind = kf_kind_find(row->item.kind);
     if (!kind) {
-        kf_end_job(server, batch, row->id,
+        kf_end_job(server, batch, row->item.kind, row->id,
                    (struct kf_ending){.status = KF_STATUS_ERROR,
                                       .error = "kfleet " KF_VERSION " does not know its kind"});
         return;
@@ -54,7 +54,7 @@ static void add_ended(struct kf_server *server, struct kf_batch *batch,
                       const struct kf_job_row *job, struct kf_ending ending)
 {
     batch->info.jobs++;
-    kf_batch_count(server, batch, &ending);
+    kf_batch_count(server, batch, job->item.kind, &ending);
     kf_store_add_job(server->store, job, &ending);
 }
 
@@ -140,7 +140,7 @@ static void resume(struct kf_server *server, struct kf_batch *batch, const struc
     struct kf_hit hit;
     kf_store_move_job(server->store, job);
     if (find_cached(server, kind, job, &hit))
-        kf_end_job(server, batch, job->id, served(&hit));
+        kf_end_job(server, batch, kind->name, job->id, served(&hit));
     else
         kf_schedule(server, batch, job);
 }
@@ -168,7 +168,7 @@ void kf_recheck(struct kf_server *server, struct kf_placer *placer, struct kf_ba
             *KF_PUSH(&server->scratch, &uncovered) = env;
     }
     if (!stays && !uncovered.count) {
-        kf_end_job(server, batch, id,
+        kf_end_job(server, batch, job.item.kind, id,
                    (struct kf_ending){.status = KF_STATUS_CANCELLED,
                                       .error = "its environment has gone, and the one that "
                                                "replaced it has a record of its own",

@@ -53,6 +53,22 @@ need_conda() {
     echo "$*" >"$prefix/.kfleet-packages"
 }
 
+# need_program PROGRAM PACKAGE puts a program on PATH, without the service that its package starts.
+need_program() {
+    local prefix=$tools/$2 download
+    PATH=$PATH:$prefix/usr/bin
+    command -v "$1" >/dev/null && return
+    command -v apt-get >/dev/null || fail "The tests need $1, from $2."
+    echo "Unpacking $2 for $1" >&2
+    as_root apt-get update -qq >/dev/null 2>&1 || true
+    mkdir -p "$tools"
+    download=$(mktemp -d "$prefix.XXXXXX")
+    quietly env -C "$download" apt-get download "$2"
+    quietly dpkg-deb -x "$download"/*.deb "$download/root"
+    mv -T "$download/root" "$prefix"
+    rm -r "$download"
+}
+
 # build PRESET [TARGET]
 build() {
     local folder=$root/build/$1

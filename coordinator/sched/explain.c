@@ -46,6 +46,17 @@ struct kf_host_status kf_sched_host_status(struct kf_arena *arena, const struct 
     return status;
 }
 
+void kf_sched_add_load(const struct kf_sched_batch *batch, const struct kf_kind *kind,
+                       struct kf_sched_load *load)
+{
+    KF_RING_EACH (flow, &batch->flows, struct flow, in_batch) {
+        if (flow->route->kind == kind) {
+            load->waiting += flow->jobs - flow->assigned;
+            load->assigned += flow->assigned;
+        }
+    }
+}
+
 struct census {
     size_t usable;
     bool others; /* a usable slot works for another batch */

@@ -199,6 +199,12 @@ struct kf_demand kf_sched_demand(struct kf_sched *sched, const struct kf_supply 
 /* Questions. */
 struct kf_host_status kf_sched_host_status(struct kf_arena *arena,
                                            const struct kf_sched_host *host);
+struct kf_sched_load {
+    size_t waiting, assigned;
+};
+/* Adds the batch's jobs of that kind. */
+void kf_sched_add_load(const struct kf_sched_batch *batch, const struct kf_kind *kind,
+                       struct kf_sched_load *load);
 /* Appends a line for each place that the batch has jobs waiting for. With `stuck_only`, not if
  * they merely wait their turn behind their own batch. */
 struct kf_waits {

@@ -59,6 +59,19 @@ class Namespace:
         subprocess.run([*self.prefix, "sh", "-ec", "PATH=$PATH:/sbin; " + script], check=True)
 
 
+def start_on_small_disk(fleet, inside):
+    """Moves the fleet's folder to a disk of 8 MB in a mount namespace, where commands then run."""
+    state = fleet.state
+    inside.sh(f"cp -a {state} {state}.kept; mount -t tmpfs -o size=8m disk {state}")
+    inside.sh(f"cp -a {state}.kept/. {state}")
+    fleet.prefix = inside.prefix
+    fleet.start_coordinator()
+
+
+def fill_disk(fleet, inside):
+    inside.sh(f"head -c 8M /dev/zero >{fleet.state}/filler 2>/dev/null || true")
+
+
 def finish(process, status=0):
     """Waits for a command that was started with --json, and gives its records and its errors."""
     out, err = process.communicate(timeout=180)

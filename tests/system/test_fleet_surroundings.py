@@ -5,7 +5,18 @@ import glob
 import os
 
 import pytest
-from fleet_rig import SHORT_LEASE, Gate, Namespace, await_log, await_state, finish, outcomes, stop
+from fleet_rig import (
+    SHORT_LEASE,
+    Gate,
+    Namespace,
+    await_log,
+    await_state,
+    fill_disk,
+    finish,
+    outcomes,
+    start_on_small_disk,
+    stop,
+)
 from rig import kill, until
 
 
@@ -39,17 +50,13 @@ def test_a_partition_longer_than_the_lease_delivers_once(fleet):
 def test_a_full_disk_loses_nothing_and_mends_when_space_returns(fleet):
     fleet.configure(lease_seconds=SHORT_LEASE)
     with Namespace("mount") as inside:
-        state = fleet.state
-        inside.sh(f"cp -a {state} {state}.kept; mount -t tmpfs -o size=8m disk {state}")
-        inside.sh(f"cp -a {state}.kept/. {state}")
-        fleet.prefix = inside.prefix
-        fleet.start_coordinator()
+        start_on_small_disk(fleet, inside)
         fleet.start_agent("a", slots=2)
         gate = Gate(fleet)
         client = fleet.start("run", "--json", "--repeat", 2, *gate.job("{repeat}"))
         gate.await_starts(2)
 
-        inside.sh(f"head -c 8M /dev/zero >{state}/filler 2>/dev/null || true")
+        fill_disk(fleet, inside)
         gate.open()
         await_log(fleet.log, "is full")
         for command in ("status",), ("run", "--", "true"):
@@ -57,7 +64,7 @@ def test_a_full_disk_loses_nothing_and_mends_when_space_returns(fleet):
         assert "is full" in str(fleet.json("doctor", status=1))
         assert [batch["state"] for batch in fleet.json("batches")] == ["running"]
 
-        inside.sh(f"rm {state}/filler")
+        inside.sh(f"rm {fleet.state}/filler")
         assert outcomes(finish(client)[0]) == [("ok", "a")] * 2
         assert sorted(gate.starts()) == ["1", "2"] and len(fleet.json("batches")) == 1
         assert fleet.coordinator.poll() is None

@@ -66,12 +66,12 @@ class ScriptedAgent(Peer):
 
     RESULTS = {"run": {"exit_code": 0}, "trace": {"duration_us": 5.0, "runs": 10}}
 
-    def __init__(self, key_file, device="NVIDIA H100 80GB HBM3", gpus=1, method=1):
+    def __init__(self, key_file, device="NVIDIA H100 80GB HBM3", gpus=1, method=1, version="0.0.1"):
         super().__init__(key_file)
         self.name = Path(key_file).stem
         self.session = {"boot": os.urandom(16), "session": 1}
         self.numbers = itertools.count(1)
-        answer, self.welcome = self.ask("hello", {"version": "0.0.1", **self.session})
+        answer, self.welcome = self.ask("hello", {"version": version, **self.session})
         assert answer == "welcome", self.welcome
         slots = [
             {"name": str(n), "gpu_id": f"GPU-{self.name}-{n}", "device": device}

@@ -1,0 +1,67 @@
+# Example rules for a scrape job named kfleet; docs/monitoring.md has the metrics.
+groups:
+  - name: kfleet
+    rules:
+      - alert: KfleetCoordinatorDown
+        expr: up{job="kfleet"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The coordinator does not answer, so no job is handed out.
+
+      - alert: KfleetStoreUnwritable
+        expr: kfleet_store_writable == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The store cannot be written; /healthz says why.
+
+      - alert: KfleetStoreDiskLow
+        # A migration copies the store first.
+        expr: kfleet_store_free_bytes < 2 * kfleet_store_size_bytes + 1e9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The store's disk is nearly full; free some space or run `kfleet cache prune`.
+
+      - alert: KfleetQueueStalled
+        expr: >
+          sum without (kind) (kfleet_jobs_waiting) > 0
+          and sum without (kind) (kfleet_jobs_assigned) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} jobs wait and none runs; `kfleet status` says why."
+
+      - alert: KfleetJobsCrashing
+        expr: sum without (outcome) (increase(kfleet_jobs_total{outcome="crashed"}[15m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} jobs crash on every attempt; see `kfleet batches`."
+
+      - alert: KfleetAgentsOffline
+        expr: kfleet_agents{state="offline"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.target }} has {{ $value }} offline."
+
+      - alert: KfleetAgentsUnfit
+        expr: kfleet_agents{state="unfit"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.target }} has {{ $value }} unfit; `kfleet status` says why."
+
+      - alert: KfleetGpusQuarantined
+        expr: kfleet_gpus{state="quarantined"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.target }} has {{ $value }} quarantined; check, then `kfleet resume`."
+
+      - alert: KfleetVersionsDiffer
+        expr: kfleet_agent_versions unless on (job, instance, version) kfleet_build_info
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: "Agents still run {{ $labels.version }}, which the coordinator does not."

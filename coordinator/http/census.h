@@ -1,0 +1,28 @@
+/* The fleet's hosts and slots, counted by target and state. */
+#pragma once
+
+#include "coordinator/server.h"
+
+struct kf_share {
+    const char *name;
+    int64_t count;
+};
+struct kf_shares {
+    KF_LIST(struct kf_share);
+};
+
+enum kf_counted { KF_COUNTED_AGENTS, KF_COUNTED_GPUS, KF_COUNTED_CPU_SLOTS, KF_COUNTED_TYPES };
+
+struct kf_target_census {
+    const char *name; /* "" for hosts that the inventory no longer places */
+    struct kf_shares states[KF_COUNTED_TYPES];
+};
+
+struct kf_census {
+    struct {
+        KF_LIST(struct kf_target_census *);
+    } targets;
+    struct kf_shares versions; /* of the agents that are connected */
+};
+
+struct kf_census kf_take_census(struct kf_server *server, struct kf_arena *arena);

@@ -1,0 +1,184 @@
+/* Connections, and their bounds. Each carries one request. */
+#include "coordinator/http/http.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "coordinator/http/address.h"
+#include "coordinator/http/routes.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <event2/http.h>
+#include <event2/listener.h>
+#include <netdb.h>
+#include <string.h>
+
+enum {
+    MOST_CONNECTIONS = 64,
+    MOST_HEADER_BYTES = 8192,
+    MOST_BODY_BYTES = 1024,
+    MOST_UNREAD_BYTES = 2 * MOST_HEADER_BYTES,
+    LIFETIME_MS = 10000,
+};
+
+/* libevent 2.1 neither counts connections nor limits how long a slow one may last, so a
+ * reference to each one's stream is kept here. */
+struct connection {
+    struct bufferevent *stream;
+    int64_t opened_ms;
+};
+
+struct kf_http {
+    char *address;
+    struct evhttp *evhttp;
+    struct evconnlistener *listener;
+    struct connection connections[MOST_CONNECTIONS]; /* oldest first */
+    size_t count;
+};
+
+/* evhttp takes its callbacks away when it has done with a stream. */
+static bool is_open(const struct connection *connection)
+{
+    bufferevent_event_cb on_event;
+    bufferevent_getcb(connection->stream, NULL, NULL, &on_event, NULL);
+    return on_event;
+}
+
+static void drop(struct kf_http *http, size_t index)
+{
+    struct connection *connection = &http->connections[index];
+    if (is_open(connection))
+        bufferevent_trigger_event(connection->stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
+    bufferevent_decref(connection->stream);
+    memmove(connection, connection + 1, (--http->count - index) * sizeof *connection);
+}
+
+static void drop_finished(struct kf_http *http)
+{
+    int64_t now = kf_now_ms();
+    for (size_t i = http->count; i--;)
+        if (!is_open(&http->connections[i]) || now - http->connections[i].opened_ms > LIFETIME_MS)
+            drop(http, i);
+}
+
+static struct bufferevent *on_connection(struct event_base *base, void *context)
+{
+    struct kf_http *http = context;
+    drop_finished(http);
+    /* The oldest goes, so that idle peers cannot keep a scrape out. */
+    if (http->count == MOST_CONNECTIONS)
+        drop(http, 0);
+    struct bufferevent *stream = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+    if (!stream)
+        return NULL;
+    /* evhttp goes on reading while it writes a reply. */
+    bufferevent_setwatermark(stream, EV_READ, 0, MOST_UNREAD_BYTES);
+    bufferevent_incref(stream);
+    http->connections[http->count++] = (struct connection){stream, kf_now_ms()};
+    return stream;
+}
+
+/* With no descriptor to spare, the loop would spin. kf_http_tend tries again. */
+static void on_accept_error(struct evconnlistener *listener, void *context)
+{
+    (void)context;
+    kf_log(KF_LOG_WARNING, "cannot accept an HTTP connection: %s", strerror(errno));
+    evconnlistener_disable(listener);
+}
+
+static void on_request(struct evhttp_request *request, void *context)
+{
+    enum evhttp_cmd_type method = evhttp_request_get_command(request);
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    const struct kf_http_route *route =
+        kf_http_route_find(evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)));
+    struct kf_arena arena = {0};
+    struct kf_buf body = {0};
+    int status = HTTP_BADMETHOD;
+    if (method == EVHTTP_REQ_GET || method == EVHTTP_REQ_HEAD)
+        status = route->write(context, &arena, &body);
+    evhttp_add_header(headers, "Allow", "GET, HEAD");
+    evhttp_add_header(headers, "Content-Type", route->content_type);
+    evhttp_add_header(headers, "Content-Length", kf_arena_printf(&arena, "%zu", body.size));
+    evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+    evhttp_add_header(headers, "Cache-Control", "no-store");
+    evhttp_add_header(headers, "Connection", "close");
+    if (method != EVHTTP_REQ_HEAD)
+        evbuffer_add(evhttp_request_get_output_buffer(request), kf_buf_text(&body), body.size);
+    evhttp_send_reply(request, status, NULL, NULL);
+    kf_buf_done(&body);
+    kf_arena_done(&arena);
+}
+
+static int listen_on(struct event_base *base, const char *text, struct evconnlistener **ret,
+                     struct kf_error *err)
+{
+    struct kf_http_address address;
+    struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM};
+    int rc = kf_http_address_parse(text, &address, err);
+    if (rc < 0)
+        return rc;
+    if ((rc = getaddrinfo(address.host, address.port, &hints, &found)) != 0)
+        return kf_fail(err, -EINVAL, "cannot serve HTTP on %s: %s", text, gai_strerror(rc));
+    *ret = evconnlistener_new_bind(
+        base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
+        2 * MOST_CONNECTIONS, found->ai_addr, (int)found->ai_addrlen);
+    rc = *ret ? 0 : kf_fail_errno(err, "cannot serve HTTP on %s", text);
+    freeaddrinfo(found);
+    return rc;
+}
+
+static struct kf_http *serve(struct kf_server *server, struct evconnlistener *listener)
+{
+    struct kf_http *http = kf_alloc(sizeof *http);
+    http->address = kf_strdup(server->inventory->http);
+    http->listener = listener;
+    http->evhttp = evhttp_new(server->base);
+    /* All of them, or evhttp would answer 501 where 405 is due. */
+    evhttp_set_allowed_methods(http->evhttp, UINT16_MAX);
+    evhttp_set_max_headers_size(http->evhttp, MOST_HEADER_BYTES);
+    evhttp_set_max_body_size(http->evhttp, MOST_BODY_BYTES);
+    evhttp_set_bevcb(http->evhttp, on_connection, http);
+    evhttp_set_gencb(http->evhttp, on_request, server);
+    evhttp_bind_listener(http->evhttp, listener);
+    evconnlistener_set_error_cb(listener, on_accept_error);
+    kf_log(KF_LOG_INFO, "serving HTTP on %s", http->address);
+    return http;
+}
+
+int kf_http_configure(struct kf_server *server, struct kf_error *err)
+{
+    const char *address = server->inventory->http;
+    struct evconnlistener *listener = NULL;
+    if (kf_text_equal(address, server->http ? server->http->address : NULL))
+        return 0;
+    int rc = address ? listen_on(server->base, address, &listener, err) : 0;
+    if (rc < 0)
+        return rc;
+    kf_http_close(server);
+    server->http = listener ? serve(server, listener) : NULL;
+    return 0;
+}
+
+void kf_http_tend(struct kf_server *server)
+{
+    if (!server->http)
+        return;
+    drop_finished(server->http);
+    evconnlistener_enable(server->http->listener);
+}
+
+void kf_http_close(struct kf_server *server)
+{
+    struct kf_http *http = server->http;
+    if (!http)
+        return;
+    evhttp_free(http->evhttp);
+    while (http->count)
+        drop(http, http->count - 1);
+    free(http->address);
+    free(http);
+    server->http = NULL;
+}

@@ -1,0 +1,35 @@
+#include "coordinator/http/routes.h"
+
+#include "common/text.h"
+
+#include <event2/http.h>
+
+static int write_health(struct kf_server *server, struct kf_arena *arena, struct kf_buf *body)
+{
+    (void)arena;
+    kf_buf_printf(body, "%s\n", server->sched ? "ok" : server->trouble.text);
+    return server->sched ? HTTP_OK : HTTP_SERVUNAVAIL;
+}
+
+static const struct kf_http_route routes[] = {
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", kf_write_metrics},
+    {"/healthz", KF_PLAIN_TEXT, write_health},
+};
+
+static int write_not_found(struct kf_server *server, struct kf_arena *arena, struct kf_buf *body)
+{
+    (void)server, (void)arena;
+    kf_buf_puts(body, "There is no such page. These are served:\n");
+    for (size_t i = 0; i < KF_COUNT(routes); i++)
+        kf_buf_printf(body, "  %s\n", routes[i].path);
+    return HTTP_NOTFOUND;
+}
+
+const struct kf_http_route *kf_http_route_find(const char *path)
+{
+    static const struct kf_http_route not_found = {NULL, KF_PLAIN_TEXT, write_not_found};
+    for (size_t i = 0; i < KF_COUNT(routes); i++)
+        if (kf_text_equal(routes[i].path, path))
+            return &routes[i];
+    return &not_found;
+}

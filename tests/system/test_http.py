@@ -1,0 +1,122 @@
+"""The HTTP port: when it is open, what it refuses, and its bounds."""
+
+import contextlib
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+from fleet_rig import await_log
+from http_rig import Site
+from rig import until
+
+MOST_CONNECTIONS = 64
+
+
+@pytest.fixture
+def site(fleet):
+    made = Site()
+    fleet.up(http=made.address)
+    return made
+
+
+def reply_to(site, data):
+    with site.connect() as peer:
+        peer.sendall(data)
+        return peer.makefile("rb").readline()
+
+
+def is_closed(peer):
+    try:
+        return peer.recv(1, socket.MSG_DONTWAIT) == b""
+    except BlockingIOError:
+        return False
+    except ConnectionError:
+        return True
+
+
+def idle_peer(site):
+    peer = site.connect()
+    peer.settimeout(None)
+    return peer
+
+
+def test_it_serves_only_its_pages_and_only_for_reading(site):
+    assert site.request("/healthz?from=probe")[::2] == (200, "ok\n")
+    assert site.request("/metrics")[1]["Content-Type"].startswith("text/plain; version=0.0.4")
+    for path in "/../fleet.yaml", "/metrics/", "/<script>", "*":
+        status, _, text = site.request(path)
+        assert status == 404 and "/metrics" in text and "script" not in text
+    for method in "POST", "PUT", "DELETE", "OPTIONS":
+        status, headers, _ = site.request("/metrics", method)
+        assert (status, headers["Allow"]) == (405, "GET, HEAD")
+    with site.connect() as peer:
+        peer.sendall(b"HEAD /healthz HTTP/1.1\r\n\r\n")
+        head, body = peer.makefile("rb").read().split(b"\r\n\r\n")
+    assert b" 200 " in head and b"Content-Length: 3\r\n" in head and body == b""
+
+
+def test_bad_and_oversized_requests_are_refused(site):
+    for data, status in (
+        (b"\x00\xff nonsense\r\n\r\n", b" 400 "),
+        (b"GET /healthz HTTP/1.1\r\nX: " + b"x" * 9000 + b"\r\n\r\n", b" 400 "),
+        (b"POST /healthz HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n", b" 413 "),
+    ):
+        assert status in reply_to(site, data)
+    for _ in range(2 * MOST_CONNECTIONS):
+        with site.connect() as impatient:
+            impatient.sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
+    assert site.request("/healthz")[0] == 200
+
+
+def test_idle_and_slow_peers_are_dropped_and_keep_nobody_out(fleet, site):
+    descriptors = Path(f"/proc/{fleet.coordinator.pid}/fd")
+    before = len(list(descriptors.iterdir()))
+    with contextlib.ExitStack() as stack:
+        peers = [stack.enter_context(idle_peer(site)) for _ in range(3 * MOST_CONNECTIONS)]
+        assert site.request("/healthz")[0] == 200
+        assert site.request("/healthz")[0] == 200  # by now the dropped ones are closed
+        assert sum(not is_closed(peer) for peer in peers) <= MOST_CONNECTIONS
+
+        def dribble():
+            with contextlib.suppress(ConnectionError):
+                peers[-1].send(b"G")
+            return all(map(is_closed, peers))
+
+        until(dribble, "the slow peer to be dropped")
+        until(lambda: len(list(descriptors.iterdir())) <= before, "the descriptors to be closed")
+
+
+def test_it_is_off_until_configured_and_follows_a_reload(fleet):
+    first, second = Site(), Site()
+    fleet.up()
+    assert "HTTP" not in fleet.log.read_text()
+
+    def reload(times, **settings):
+        fleet.configure(**settings)
+        fleet.coordinator.send_signal(signal.SIGHUP)
+        await_log(fleet.log, "reloaded", times)
+
+    reload(1, http=first.address)
+    reload(2, http=fleet.address[len("tcp://") :])
+    assert "`http` stays as it was" in fleet.log.read_text()
+    assert first.request("/healthz")[0] == 200
+    with first.connect():
+        reload(3, http=second.address)
+    assert second.request("/healthz")[0] == 200
+    reload(4)
+    for closed in first, second:
+        with pytest.raises(ConnectionRefusedError):
+            closed.connect()
+
+
+def test_a_bad_or_taken_address_stops_the_coordinator(fleet):
+    start = ("coordinator", "--config", fleet.state / "fleet.yaml")
+    for address in "7471", ":7471", "[]:1", "::1:7471", "http://localhost:7471", "localhost:70000":
+        fleet.configure(http=address)
+        assert "fleet.yaml:2: http: " in fleet(*start, "--check", status=2).stderr
+    fleet.configure(http="[::1]:7471")
+    fleet(*start, "--check")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        fleet.configure(http=f"127.0.0.1:{taken.getsockname()[1]}")
+        assert "cannot serve HTTP on 127.0.0.1:" in fleet(*start, status=1).stderr
