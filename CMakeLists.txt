@@ -40,6 +40,7 @@ kf_layer(coordinator USES store LIBRARIES evhttp)
 kf_layer(cli USES agent coordinator)
 
 kf_embed(analysis kf_builtin_peaks ${PROJECT_SOURCE_DIR}/configs/peaks.yaml)
+kf_embed(cli kf_completion_script ${PROJECT_SOURCE_DIR}/cli/shell/completion.sh)
 kf_embed_python(agent kf_worker_zip ${PROJECT_SOURCE_DIR}/agent/worker)
 
 add_executable(kfleet cli/main.c)
@@ -48,10 +49,7 @@ target_link_libraries(kfleet PRIVATE -Wl,--whole-archive kf_cli kf_coordinator k
                       kf_analysis kf_proto kf_common -Wl,--no-whole-archive)
 target_link_options(kfleet PRIVATE -Wl,--gc-sections -Wl,--build-id $<$<CONFIG:Release>:-s>)
 
-install(TARGETS kfleet)
-install(DIRECTORY configs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/kfleet)
-install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+include(cmake/package.cmake)
 
 if(KFLEET_TESTS)
   enable_testing()

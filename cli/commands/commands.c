@@ -14,5 +14,6 @@ const struct kf_command_group kf_command_groups[] = {
       &kf_command_coordinator, &kf_command_agent, &kf_command_enrol, &kf_command_revoke,
       &kf_command_keys, &kf_command_drain, &kf_command_resume, &kf_command_backup,
       &kf_command_restore, &kf_command_embedded_coordinator, &kf_command_embedded_agent}},
+    {"Your shell", {&kf_command_completion, &kf_command_man}},
     {0},
 };
