@@ -114,6 +114,10 @@ def test_failures_are_shown_and_not_repeated_until_a_reload(site, fleet):
     assert [record["stdout"] for record in fleet.json("wait", batch)] == ["[]\n"]
     site.await_states("FAILED", "COMPLETED")
 
+    # Now that the target is known, long work is worth several, but one job can use only one.
+    fleet("run", "--timeout", 3000, "--", "true")
+    assert len(site.states()) == 3
+
 
 def test_a_pending_allocation_goes_with_the_work_that_it_could_do(site, fleet):
     site.configure(partition="closed", time="10", max_allocations=4)
