@@ -1,6 +1,7 @@
 #include "coordinator/http/census.h"
 
 #include "common/text.h"
+#include "coordinator/transients.h"
 
 #include <string.h>
 
@@ -75,6 +76,8 @@ struct kf_census kf_take_census(struct kf_server *server, struct kf_arena *arena
         kf_map_put_text(&by_name, *name, add_target(arena, &census, *name));
     KF_EACH (entry, kf_sched_fleet(server->sched)->hosts) {
         const struct kf_sched_host *host = (const struct kf_sched_host *)*entry;
+        if (kf_remembered_target(host->host.name))
+            continue;
         const struct kf_agent *agent = host->user;
         struct kf_target_census *target = kf_map_get_text(&by_name, host->host.target);
         if (!target && !strays)

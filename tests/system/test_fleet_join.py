@@ -1,12 +1,14 @@
 """Join keys, and the agents that come and go by them."""
 
 import os
+import re
 import signal
+from urllib.request import ProxyHandler, build_opener
 
 import yaml
 import zmq
 from fleet_rig import SHORT_LEASE, Gate, await_log, finish, outcomes, stop
-from rig import MATMUL, kill, until
+from rig import MATMUL, free_port, kill, until
 from wire import Peer, ScriptedAgent
 
 PLAIN = {"stacks": {"plain": {"python": "/bin/false"}}}
@@ -94,7 +96,8 @@ def test_a_forgotten_agent_joins_again_until_its_join_key_is_revoked(fleet):
 
 
 def test_an_empty_target_serves_the_cache_of_its_last_environment(fleet):
-    fleet.up(lease_seconds=600)
+    http = f"127.0.0.1:{free_port()}"
+    fleet.up(lease_seconds=600, http=http)
 
     def leave(agent):
         agent.update(leaving=True)
@@ -107,6 +110,9 @@ def test_an_empty_target_serves_the_cache_of_its_last_environment(fleet):
     stop(fleet.coordinator)
     fleet.start_coordinator()
     assert [record["from_cache"] for record in fleet.json("trace", *MATMUL)] == [True]
+    with build_opener(ProxyHandler({})).open(f"http://{http}/metrics") as page:
+        offline = re.findall(r'^kfleet_agents.*"offline".* (.+)', page.read().decode(), re.M)
+    assert offline == ["0"]
 
     with ScriptedAgent(join(fleet, "new")[1], device="NVIDIA H200") as agent:
         on_old = ("lookup", *MATMUL, "--on", "device=H100")
