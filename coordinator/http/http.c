@@ -19,8 +19,9 @@ enum {
     MOST_CONNECTIONS = 64,
     MOST_HEADER_BYTES = 8192,
     MOST_BODY_BYTES = 1024,
-    MOST_UNREAD_BYTES = 2 * MOST_HEADER_BYTES,
+    MOST_UNREAD_BYTES = 4 * MOST_HEADER_BYTES,
     LIFETIME_MS = 10000,
+    GIVE_UP = BEV_EVENT_READING | BEV_EVENT_TIMEOUT, /* on which evhttp closes a connection */
 };
 
 /* libevent 2.1 neither counts connections nor limits how long a slow one may last, so a
@@ -50,7 +51,7 @@ static void drop(struct kf_http *http, size_t index)
 {
     struct connection *connection = &http->connections[index];
     if (is_open(connection))
-        bufferevent_trigger_event(connection->stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
+        bufferevent_trigger_event(connection->stream, GIVE_UP, 0);
     bufferevent_decref(connection->stream);
     memmove(connection, connection + 1, (--http->count - index) * sizeof *connection);
 }
@@ -63,6 +64,16 @@ static void drop_finished(struct kf_http *http)
             drop(http, i);
 }
 
+/* evhttp bounds neither a chunk's first line nor what arrives while it replies. A watermark would
+ * not do: libevent spins on one that the reader leaves full. */
+static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *stream)
+{
+    if (change->n_added && evbuffer_get_length(input) > MOST_UNREAD_BYTES) {
+        bufferevent_disable(stream, EV_READ);
+        bufferevent_trigger_event(stream, GIVE_UP, BEV_TRIG_DEFER_CALLBACKS);
+    }
+}
+
 static struct bufferevent *on_connection(struct event_base *base, void *context)
 {
     struct kf_http *http = context;
@@ -73,8 +84,7 @@ static struct bufferevent *on_connection(struct event_base *base, void *context)
     struct bufferevent *stream = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
     if (!stream)
         return NULL;
-    /* evhttp goes on reading while it writes a reply. */
-    bufferevent_setwatermark(stream, EV_READ, 0, MOST_UNREAD_BYTES);
+    evbuffer_add_cb(bufferevent_get_input(stream), on_input, stream);
     bufferevent_incref(stream);
     http->connections[http->count++] = (struct connection){stream, kf_now_ms()};
     return stream;

@@ -69,6 +69,17 @@ def test_bad_and_oversized_requests_are_refused(site):
     assert site.request("/healthz")[0] == 200
 
 
+@pytest.mark.parametrize(
+    "start", [b"GET /metrics HTTP/1.1\r\n", b"GET / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n"]
+)
+def test_bytes_without_end_close_the_connection_and_stall_nothing(fleet, site, start):
+    with site.connect() as peer, pytest.raises(ConnectionError):
+        peer.sendall(start + b"\r\n")
+        for _ in range(64):
+            peer.sendall(b"1" * 2**20)
+    assert site.request("/healthz")[0] == 200 and fleet.json("batches") == []
+
+
 def test_idle_and_slow_peers_are_dropped_and_keep_nobody_out(fleet, site):
     descriptors = Path(f"/proc/{fleet.coordinator.pid}/fd")
     before = len(list(descriptors.iterdir()))
