@@ -34,7 +34,7 @@ struct kf_command {
     const char *usage;
     const char *summary; /* NULL hides it */
     const char *example;
-    const struct kf_option *options[12];
+    const struct kf_option *options[16];
     size_t least_words, most_words;
     bool takes_command; /* after -- */
     /* Gives an exit status, or a negative errno with its text in err. */
@@ -43,7 +43,7 @@ struct kf_command {
 
 struct kf_command_group {
     const char *title;
-    const struct kf_command *commands[20];
+    const struct kf_command *commands[24];
 };
 extern const struct kf_command_group kf_command_groups[]; /* ends with a NULL title */
 

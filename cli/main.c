@@ -141,6 +141,7 @@ static int exit_status_of(int rc)
 {
     switch (-rc) {
     case ENOTCONN:
+    case EHOSTUNREACH:
         return KF_EXIT_UNREACHABLE;
     case EINTR:
         return KF_EXIT_INTERRUPTED;

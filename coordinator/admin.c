@@ -72,8 +72,9 @@ int kf_on_enrol(const struct kf_call *call, struct kf_error *err)
     struct kf_enrolment *key = call->body;
     int rc;
     key->joined_by = NULL;
-    if ((rc = check_keyed(call, err)) < 0 ||
-        (rc = kf_enrol(server->store, call->arena, server->inventory, key, err)) < 0)
+    if (!call->key)
+        return kf_admit_guest(call, err);
+    if ((rc = kf_enrol(server->store, call->arena, server->inventory, key, err)) < 0)
         return rc;
     kf_log(KF_LOG_INFO, "%s enrolled %s as %s", call->name, key->name, kf_role_names[key->role]);
     kf_load_keys(server);

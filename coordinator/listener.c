@@ -12,6 +12,10 @@ enum {
     ZAP_FRAMES = 7,
 };
 
+/* What a connection to the private socket is known by, in place of a key. A message that names
+ * nobody is then never taken for the owner's. */
+static const char owner[] = "owner";
+
 struct held {
     struct kf_bytes peer, frame;
     enum kf_message_type type;
@@ -20,7 +24,7 @@ struct held {
 
 struct kf_listener {
     void *router, *zap;
-    bool keyed;
+    bool keyed; /* it has no private socket */
     kf_admits *admits;
     void *context;
     zmq_msg_t incoming;
@@ -38,13 +42,17 @@ static int set_int(void *socket, int option, int value)
 }
 
 /* Without a handler bound first and the domain enforced, CURVE would admit any key. */
-static int require_keys(struct kf_listener *listener, const struct kf_key *secret)
+static int screen_connections(struct kf_listener *listener)
 {
     return zmq_bind(listener->zap, "inproc://zeromq.zap.01") ||
-           set_int(listener->router, ZMQ_CURVE_SERVER, 1) ||
-           zmq_setsockopt(listener->router, ZMQ_CURVE_SECRETKEY, secret->text, 40) ||
            zmq_setsockopt(listener->router, ZMQ_ZAP_DOMAIN, "kfleet", 6) ||
            set_int(listener->router, ENFORCE_DOMAIN, 1);
+}
+
+static int require_keys(struct kf_listener *listener, const struct kf_key *secret)
+{
+    return set_int(listener->router, ZMQ_CURVE_SERVER, 1) ||
+           zmq_setsockopt(listener->router, ZMQ_CURVE_SECRETKEY, secret->text, 40);
 }
 
 /* ZeroMQ binds to addresses and interfaces, but not to host names. */
@@ -79,7 +87,7 @@ static int bind_router(struct kf_listener *listener, const char *address,
         set_int(router, ZMQ_TCP_KEEPALIVE, 1) || set_int(router, ZMQ_TCP_KEEPALIVE_IDLE, 120) ||
         set_int(router, ZMQ_IPV6, strchr(address, '[') != NULL) ||
         zmq_setsockopt(router, ZMQ_MAXMSGSIZE, &largest, sizeof largest) ||
-        (secret && require_keys(listener, secret)))
+        screen_connections(listener) || (secret && require_keys(listener, secret)))
         return -1;
     int rc = zmq_bind(router, address);
     return rc < 0 && errno == ENODEV && secret ? bind_by_name(router, address) : rc;
@@ -101,6 +109,15 @@ int kf_listener_open(const char *address, const struct kf_key *secret, kf_admits
         return -EADDRINUSE;
     }
     *ret = listener;
+    return 0;
+}
+
+/* ZeroMQ gives each endpoint the options that stood when it was bound. */
+int kf_listener_add_keyed(struct kf_listener *listener, const char *address,
+                          const struct kf_key *secret, struct kf_error *err)
+{
+    if (require_keys(listener, secret) || zmq_bind(listener->router, address) < 0)
+        return kf_fail(err, -EADDRINUSE, "cannot listen on %s: %s", address, zmq_strerror(errno));
     return 0;
 }
 
@@ -146,11 +163,15 @@ void kf_listener_admit(struct kf_listener *listener)
         bool admitted = strcmp(frames[5], "CURVE") == 0 && sizes[6] == 32 &&
                         zmq_z85_encode(key, (const uint8_t *)frames[6], 32) &&
                         listener->admits(listener->context, key, frames[3]);
+        if (!listener->keyed && strcmp(frames[5], "NULL") == 0) {
+            memcpy(key, owner, sizeof owner);
+            admitted = true;
+        }
         zmq_send(listener->zap, "1.0", 3, ZMQ_SNDMORE);
         zmq_send(listener->zap, frames[1], (size_t)KF_MIN(sizes[1], 63), ZMQ_SNDMORE);
         zmq_send(listener->zap, admitted ? "200" : "400", 3, ZMQ_SNDMORE);
         zmq_send(listener->zap, "", 0, ZMQ_SNDMORE);
-        zmq_send(listener->zap, key, admitted ? 40 : 0, ZMQ_SNDMORE);
+        zmq_send(listener->zap, key, admitted ? strlen(key) : 0, ZMQ_SNDMORE);
         zmq_send(listener->zap, "", 0, 0);
     }
 }
@@ -169,7 +190,8 @@ bool kf_listener_receive(struct kf_listener *listener, struct kf_arrival *ret)
     ret->frame =
         (struct kf_bytes){zmq_msg_data(incoming), frames == 1 ? zmq_msg_size(incoming) : 0};
     /* Only a payload frame carries these. */
-    ret->public_key = listener->keyed ? kf_text_or(zmq_msg_gets(incoming, "User-Id"), "") : NULL;
+    const char *user = kf_text_or(zmq_msg_gets(incoming, "User-Id"), "");
+    ret->public_key = !listener->keyed && strcmp(user, owner) == 0 ? NULL : user;
     ret->origin = listener->keyed ? kf_text_or(zmq_msg_gets(incoming, "Peer-Address"), "?") : "ipc";
     return true;
 }

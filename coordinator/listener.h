@@ -23,6 +23,9 @@ struct kf_listener;
 /* With no secret key the address must be ipc, in a folder that only this user can enter. */
 int kf_listener_open(const char *address, const struct kf_key *secret, kf_admits *admits,
                      void *context, struct kf_listener **ret, struct kf_error *err);
+/* Gives a listener that has no key a second address, where connections need one. */
+int kf_listener_add_keyed(struct kf_listener *listener, const char *address,
+                          const struct kf_key *secret, struct kf_error *err);
 /* Takes NULL. */
 void kf_listener_close(struct kf_listener *listener);
 

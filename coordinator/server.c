@@ -275,6 +275,10 @@ static int start(struct loop *loop, struct kf_error *err)
         (rc = kf_listener_open(inventory->listen, keyed ? &secret : NULL, admits, server,
                                &server->listener, err)) < 0)
         return rc;
+    const struct kf_guest_door *door = server->options->guest_door;
+    if (door &&
+        (rc = kf_listener_add_keyed(server->listener, door->address, &door->secret, err)) < 0)
+        return rc;
     watch_events(loop);
     if ((rc = kf_depot_open(server, err)) < 0 || (rc = kf_http_configure(server, err)) < 0)
         return rc;

@@ -172,5 +172,8 @@ kf_handler kf_on_lookup, kf_on_results, kf_on_logs, kf_on_cache_stats, kf_on_cac
     kf_on_cache_prune, kf_on_cache_retract;
 kf_handler kf_on_hold, kf_on_enrol, kf_on_revoke, kf_on_keys;
 
+/* guests.c: `enrol` on the private socket. */
+kf_handler kf_admit_guest;
+
 /* companion.c: the embedded coordinator's own agent. */
 void kf_companion_tend(struct kf_server *server, bool wanted);

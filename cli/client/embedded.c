@@ -70,22 +70,20 @@ static int open_log(const char *path)
     return open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | (large ? O_TRUNC : 0), 0600);
 }
 
-/* The coordinator closes descriptor 3 when it listens, or writes there why it cannot. */
-static int spawn_daemon(struct kf_arena *arena, const struct place *place, struct kf_error *err)
+int kf_start_daemon(struct kf_arena *arena, const char *home, const struct kf_daemon *daemon,
+                    struct kf_error *err)
 {
-    const char *log_path = kf_arena_printf(arena, "%s/daemons.log", place->home);
-    char *argv[] = {"kfleet", "embedded-coordinator", (char *)place->home, NULL};
     int ready[2];
     if (pipe2(ready, O_CLOEXEC) < 0)
         return kf_fail_errno(err, "cannot make a pipe");
-    int log = open_log(log_path);
+    int log = open_log(kf_arena_printf(arena, "%s/daemons.log", home));
     pid_t pid;
     int rc = kf_spawn(&(struct kf_spawn){.path = "/proc/self/exe",
-                                         .argv = argv,
-                                         .folder = "/",
-                                         .fds = (int[]){-1, log, log, ready[1]},
-                                         .fd_count = 4,
-                                         .new_session = true},
+                                         .argv = daemon->argv,
+                                         .folder = daemon->attached ? NULL : "/",
+                                         .fds = (int[]){-1, log, log, ready[1], daemon->extra_fd},
+                                         .fd_count = daemon->extra_fd < 0 ? 4 : 5,
+                                         .new_session = !daemon->attached},
                       &pid, err);
     kf_close(&log);
     kf_close(&ready[1]);
@@ -93,10 +91,16 @@ static int spawn_daemon(struct kf_arena *arena, const struct place *place, struc
     while (rc == 0 && read(ready[0], reason, sizeof reason - 1) < 0 && errno == EINTR)
         continue;
     kf_close(&ready[0]);
-    if (rc == 0 && *reason)
-        return kf_fail(err, -ENOTCONN, "%s", reason);
+    return rc == 0 && *reason ? kf_fail(err, -ENOTCONN, "%s", reason) : rc;
+}
+
+static int spawn_daemon(struct kf_arena *arena, const struct place *place, struct kf_error *err)
+{
+    char *argv[] = {"kfleet", "embedded-coordinator", (char *)place->home, NULL};
+    int rc = kf_start_daemon(arena, place->home, &(struct kf_daemon){argv, -1, false}, err);
     if (rc == 0 && !running_daemon(place))
-        return kf_fail(err, -ENOTCONN, "the coordinator did not start; see %s", log_path);
+        return kf_fail(err, -ENOTCONN, "the coordinator did not start; see %s/daemons.log",
+                       place->home);
     return rc;
 }
 
@@ -154,4 +158,22 @@ int kf_embedded_claim(struct kf_arena *arena, const char *home, const char **ret
     }
     *ret = place.address;
     return rc;
+}
+
+int kf_embedded_guest_door(struct kf_arena *arena, const char *home, struct kf_guest_door *ret,
+                           struct kf_error *err)
+{
+    struct place place;
+    int rc = locate(arena, home, &place, err);
+    if (rc < 0)
+        return rc;
+    ret->address = kf_arena_printf(arena, "%s-guests", place.address);
+    const char *path = kf_arena_printf(arena, "%s/guests.key", home);
+    const char *saved = kf_file_read_small(arena, path);
+    if (kf_key_valid(saved)) {
+        memcpy(ret->secret.text, saved, sizeof ret->secret.text);
+        return 0;
+    }
+    kf_key_generate(&(struct kf_key){{0}}, &ret->secret);
+    return kf_file_write(path, (struct kf_bytes){ret->secret.text, 40}, 0600, err);
 }

@@ -1,7 +1,7 @@
 /* Starts, replaces and stops the daemons that serve a user who has no fleet. */
 #pragma once
 
-#include "common/arena.h"
+#include "coordinator/coordinator.h"
 
 /* Gives the address of a coordinator that is at least as new as this executable. */
 int kf_embedded_start(struct kf_arena *arena, const char *home, const char **ret,
@@ -11,3 +11,17 @@ int kf_embedded_stop(struct kf_arena *arena, const char *home, struct kf_error *
 /* For the coordinator itself: takes the lock that shows it is running, and gives its address. */
 int kf_embedded_claim(struct kf_arena *arena, const char *home, const char **ret,
                       struct kf_error *err);
+/* Its key is made if there is none, which only the coordinator should leave to happen. */
+int kf_embedded_guest_door(struct kf_arena *arena, const char *home, struct kf_guest_door *ret,
+                           struct kf_error *err);
+
+/* A process of this executable that logs to the home's daemons.log. It closes descriptor 3 when it
+ * is ready, or writes there why it is not. */
+struct kf_daemon {
+    char **argv;
+    int extra_fd;  /* its descriptor 4; -1 for none */
+    bool attached; /* it starts in our folder and on our terminal, and leaves them by itself */
+};
+/* Waits until it is ready; -ENOTCONN with its reason if it is not. */
+int kf_start_daemon(struct kf_arena *arena, const char *home, const struct kf_daemon *daemon,
+                    struct kf_error *err);

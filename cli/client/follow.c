@@ -1,6 +1,7 @@
 #include "cli/client/follow.h"
 
 #include "cli/kinds.h"
+#include "cli/ssh/tunnel.h"
 #include "common/clock.h"
 #include "common/text.h"
 
@@ -135,6 +136,8 @@ int kf_follow(struct kf_follower *follower, const char *batch, struct kf_error *
             rc = kf_client_send(client, KF_MSG_WATCH, &kf_batch_request_table, &request, err);
         if (rc == 0)
             rc = show_page(follower, &arena, &page, err);
+        if (rc == 0 && page.more && !page.records.count)
+            rc = kf_tunnel_ensure(follower->context, err);
         if (rc == 0 && page.more && client->type != KF_MSG_WATCH) /* the hook took its place */
             rc = kf_client_send(client, KF_MSG_WATCH, &kf_batch_request_table, &request, err);
     }

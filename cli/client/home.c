@@ -3,7 +3,6 @@
 #include "common/file.h"
 #include "common/hash.h"
 #include "common/text.h"
-#include "proto/credentials.h"
 
 #include <limits.h>
 #include <pwd.h>
@@ -64,4 +63,16 @@ int kf_home_run_folder(struct kf_arena *arena, const char *home, const char **re
     *ret =
         kf_arena_printf(arena, "%s/%.16s", users, kf_hash_hex(kf_hash_of(real, strlen(real))).text);
     return kf_make_folders(*ret, 0700, err);
+}
+
+bool kf_is_local_name(struct kf_arena *arena, const char *name)
+{
+    return strcmp(name, KF_LOCAL_TARGET) == 0 || strcmp(name, kf_local_host(arena)) == 0;
+}
+
+const char *kf_agent_folder(struct kf_arena *arena, const char *home, const char *name,
+                            const char *coordinator_key)
+{
+    return kf_arena_printf(arena, "%s/agents/%s-%.8s", home, name,
+                           kf_hash_hex(kf_hash_of(coordinator_key, 40)).text);
 }

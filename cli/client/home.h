@@ -1,7 +1,7 @@
 /* Where the embedded daemons keep their state, and their socket. */
 #pragma once
 
-#include "common/arena.h"
+#include "proto/credentials.h"
 
 #define KF_LOCAL_TARGET "local"
 
@@ -13,3 +13,8 @@ int kf_home_run_folder(struct kf_arena *arena, const char *home, const char **re
                        struct kf_error *err);
 /* This machine, as a name that a host may have. */
 const char *kf_local_host(struct kf_arena *arena);
+/* Whether a target or host of this name is this machine. */
+bool kf_is_local_name(struct kf_arena *arena, const char *name);
+/* Where a fleet's agent keeps its state, unless it is told. */
+const char *kf_agent_folder(struct kf_arena *arena, const char *home, const char *name,
+                            const char *coordinator_key);

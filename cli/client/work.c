@@ -2,6 +2,7 @@
 
 #include "agent/local.h"
 #include "cli/client/home.h"
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/text.h"
 #include "proto/kinds/ck.h"
@@ -12,7 +13,7 @@ enum { CHUNK_ITEMS = 500 };
 #define CHUNK_BYTES (512 * KF_KIB)
 
 const struct kf_option kf_stack_options[] = {
-    {"python", "PATH", .help = "the Python to use on this machine (or KFLEET_PYTHON)"},
+    {"python", "PATH", .help = "the Python to use here (or KFLEET_PYTHON), or with --ssh there"},
     {0},
 };
 
@@ -32,10 +33,21 @@ static int check_no_stack_is_named(struct kf_arena *arena, const struct kf_plan 
     return 0;
 }
 
+/* What the agent there finds by itself, unless a Python or a tool is named. */
+static void name_remote_stack(struct kf_arena *arena, struct kf_stack *stack)
+{
+    stack->name = "default";
+    if (stack->python || stack->tools.count)
+        stack->name = kf_arena_printf(
+            arena, "ssh-%.12s", kf_hash_hex(kf_pack_key("stack", &kf_stack_table, stack)).text);
+}
+
 int kf_work_find_stack(struct kf_context *context, struct kf_work *work, struct kf_error *err)
 {
     struct kf_arena *arena = context->arena;
     const char *python = kf_args_text(&context->args, "python"), *named = NULL;
+    if (kf_tunnel_target(context, &work->remote, err) < 0)
+        return -EINVAL;
     if (context->client.config && python)
         return kf_fail(err, -EINVAL,
                        "a fleet's Pythons are its stacks: use --on stack=NAME or "
@@ -46,7 +58,7 @@ int kf_work_find_stack(struct kf_context *context, struct kf_work *work, struct 
         return -EINVAL;
     struct kf_stack *stack = KF_NEW(arena, struct kf_stack);
     const char *folder = kf_text_or(named, kf_path_absolute(arena, NULL, "."));
-    if (has_ck)
+    if (has_ck && (named || !work->remote))
         *KF_PUSH(arena, &stack->tools) = (struct kf_pair){KF_CK_BUILD_TOOL, folder};
     work->build = named ? stack : NULL;
     if (context->client.config) {
@@ -55,6 +67,11 @@ int kf_work_find_stack(struct kf_context *context, struct kf_work *work, struct 
         return 0;
     }
     work->stack = stack;
+    if (work->remote) {
+        stack->python = python;
+        name_remote_stack(arena, stack);
+        return 0;
+    }
     return kf_local_stack(arena, context->client.home, python, &stack->tools, stack, err) < 0
                ? -EINVAL
                : 0;
@@ -74,6 +91,25 @@ static int lend_build(struct kf_context *context, const struct kf_work *work, st
     return rc;
 }
 
+/* The connection may drop, or its agent leave, just as it is asked. */
+static int lend_to_remote(struct kf_context *context, const struct kf_stack_use *use,
+                          struct kf_error *err)
+{
+    enum { LOOK_AGAIN_MS = 2000 };
+    struct kf_client *client = &context->client;
+    int64_t patience_ms = client->patience_ms, deadline = kf_now_ms() + patience_ms;
+    int rc;
+    client->patience_ms = LOOK_AGAIN_MS;
+    do
+        rc = kf_tunnel_ensure(context, err);
+    while (rc == 0 &&
+           (rc = kf_client_call(client, context->arena, KF_MSG_USE_STACK, &kf_stack_use_table, use,
+                                NULL, NULL, err)) == -EBUSY &&
+           kf_now_ms() < deadline);
+    client->patience_ms = patience_ms;
+    return rc;
+}
+
 int kf_work_lend_stack(struct kf_context *context, const struct kf_work *work, struct kf_error *err)
 {
     if (!work->stack)
@@ -82,6 +118,10 @@ int kf_work_lend_stack(struct kf_context *context, const struct kf_work *work, s
     for (const struct kf_kind *const *kind = kf_kinds; *kind; kind++)
         if (!work->plan || kf_plan_has_kind(work->plan, *kind))
             *KF_PUSH(context->arena, &use.kinds) = (*kind)->name;
+    if (work->remote) {
+        use.on = kf_arena_printf(context->arena, "target=%s", work->remote);
+        return lend_to_remote(context, &use, err);
+    }
     return kf_client_call(&context->client, context->arena, KF_MSG_USE_STACK, &kf_stack_use_table,
                           &use, NULL, NULL, err);
 }
@@ -89,6 +129,14 @@ int kf_work_lend_stack(struct kf_context *context, const struct kf_work *work, s
 size_t kf_work_count(const struct kf_work *work)
 {
     return work->plan ? kf_plan_count(work->plan) : work->listed.count;
+}
+
+static bool names_another_machine(struct kf_arena *arena, const struct kf_selector *selector)
+{
+    KF_EACH (term, selector->terms)
+        if (term->type <= KF_TERM_HOST && !kf_is_local_name(arena, term->value))
+            return true;
+    return false;
 }
 
 static const char *amend(struct kf_arena *arena, struct kf_work *work, const struct kf_item *item)
@@ -101,14 +149,20 @@ static const char *amend(struct kf_arena *arena, struct kf_work *work, const str
         return on;
     if (work->last_amended && on == work->last_on && item->kind == work->last_kind)
         return work->last_amended;
-    if (kf_selector_parse(arena, on, &selector, NULL) < 0 ||
-        kf_selector_has(&selector, KF_TERM_STACK) ||
-        (!built && kf_selector_names_version(&selector)))
+    if (kf_selector_parse(arena, on, &selector, NULL) < 0)
         return on;
+    struct kf_strings terms = {0};
+    if (*selector.text)
+        *KF_PUSH(arena, &terms) = selector.text;
+    if (work->remote)
+        *KF_PUSH(arena, &terms) = kf_arena_printf(arena, "target=%s", work->remote);
+    if (!kf_selector_has(&selector, KF_TERM_STACK) &&
+        (built || !kf_selector_names_version(&selector)) &&
+        !(stack->callers && names_another_machine(arena, &selector)))
+        *KF_PUSH(arena, &terms) = kf_arena_printf(arena, "stack=%s", stack->name);
     work->last_on = on;
     work->last_kind = item->kind;
-    return work->last_amended = kf_arena_printf(arena, "%s%sstack=%s", selector.text,
-                                                *selector.text ? "," : "", stack->name);
+    return work->last_amended = kf_strings_join(arena, &terms, ",");
 }
 
 struct kf_items kf_work_chunk(struct kf_context *context, struct kf_work *work,

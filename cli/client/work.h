@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/plan/plan.h"
+#include "cli/ssh/tunnel.h"
 #include "proto/batch.h"
 
 /* --python. */
@@ -14,6 +15,7 @@ struct kf_work {
     const char *name;
     /* Embedded: the caller's own stack, which serves the selectors that name no other. */
     const struct kf_stack *stack;
+    const char *remote; /* the target of --ssh; `stack` is then one of that machine's */
     /* The one with the CK build that the user named, which alone serves ck jobs. */
     const struct kf_stack *build;
     const char *last_kind, *last_on, *last_amended;

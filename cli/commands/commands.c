@@ -1,5 +1,7 @@
 #include "cli/commands/commands.h"
 
+#include "cli/ssh/tunnel.h"
+
 const struct kf_command_group kf_command_groups[] = {
     {"Measuring",
      {&kf_command_trace, &kf_command_sweep, &kf_command_profile, &kf_command_ck, &kf_command_run,
@@ -13,7 +15,8 @@ const struct kf_command_group kf_command_groups[] = {
      {&kf_command_status, &kf_command_doctor, &kf_command_stop, &kf_command_init,
       &kf_command_coordinator, &kf_command_agent, &kf_command_enrol, &kf_command_revoke,
       &kf_command_keys, &kf_command_drain, &kf_command_resume, &kf_command_backup,
-      &kf_command_restore, &kf_command_embedded_coordinator, &kf_command_embedded_agent}},
+      &kf_command_restore, &kf_command_embedded_coordinator, &kf_command_embedded_agent,
+      &kf_command_tunnel_near, &kf_command_tunnel_far}},
     {"Your shell", {&kf_command_completion, &kf_command_man}},
     {0},
 };

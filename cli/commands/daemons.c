@@ -74,8 +74,7 @@ static int find_state_folder(struct kf_context *context, struct kf_agent_options
         int rc = kf_home_folder(arena, &folder, err);
         if (rc < 0)
             return rc;
-        folder = kf_arena_printf(arena, "%s/agents/%s-%.8s", folder, name,
-                                 kf_hash_hex(kf_hash_of(credentials->coordinator_key, 40)).text);
+        folder = kf_agent_folder(arena, folder, name, credentials->coordinator_key);
     }
     options->state_folder = kf_path_absolute(arena, NULL, folder);
     return 0;
@@ -193,12 +192,16 @@ static int run_embedded_coordinator(struct kf_context *context, struct kf_error 
     unsetenv("NOTIFY_SOCKET"); /* it is the caller's */
     int rc = kf_embedded_claim(context->arena, home, &address, err);
     int ready_fd = INHERITED_FD;
+    struct kf_guest_door door;
     if (rc == 0) {
         char *argv[] = {"kfleet", "embedded-agent", (char *)home, (char *)address, NULL};
         struct kf_coordinator_options options = {
             .inventory =
                 kf_inventory_local(home, address, KF_LOCAL_TARGET, kf_local_host(context->arena)),
             .agent_argv = argv,
+            /* A full disk must not keep the coordinator from serving what it has. */
+            .guest_door =
+                kf_embedded_guest_door(context->arena, home, &door, NULL) == 0 ? &door : NULL,
             .idle_exit_ms = (int64_t)(KF_MAX(KF_MIN(idle_s, 1e9), 0.1) * KF_SECOND),
             .ready_fd = &ready_fd,
         };

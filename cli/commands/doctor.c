@@ -69,37 +69,36 @@ static void examine_hosts(struct kf_arena *arena, const struct kf_fleet_status *
         status->hosts.count ? NULL : "add one with `kfleet enrol NAME --role agent -o FILE`"};
 }
 
-static int examine_this_machine(struct kf_context *context, const struct kf_stack **ret,
-                                struct kf_findings *findings, struct kf_error *err)
+static int examine_machine(struct kf_context *context, struct kf_work *work,
+                           struct kf_findings *findings, struct kf_error *err)
 {
     struct kf_arena *arena = context->arena;
-    struct kf_work work = {0};
-    kf_local_examine(arena, findings);
-    int rc = kf_work_find_stack(context, &work, err);
+    if (!kf_args_has(&context->args, "ssh"))
+        kf_local_examine(arena, findings);
+    int rc = kf_work_find_stack(context, work, err);
     if (rc < 0)
         return rc;
     *KF_PUSH(arena, findings) = (struct kf_finding){"state", true, context->client.home, NULL};
-    if (work.stack->python)
-        *KF_PUSH(arena, findings) = (struct kf_finding){"Python", true, work.stack->python, NULL};
-    *ret = work.stack;
-    return kf_work_lend_stack(context, &work, err);
+    if (work->stack->python)
+        *KF_PUSH(arena, findings) = (struct kf_finding){"Python", true, work->stack->python, NULL};
+    return kf_work_lend_stack(context, work, err);
 }
 
 static int examine(struct kf_context *context, struct kf_findings *findings, struct kf_error *err)
 {
     struct kf_arena *arena = context->arena;
-    const struct kf_stack *stack = NULL;
+    struct kf_work work = {0};
     struct kf_fleet_status status;
     struct kf_peaks *peaks;
     int rc;
     if (kf_load_peaks(arena, &peaks, err) < 0)
         *KF_PUSH(arena, findings) =
             (struct kf_finding){"peaks", false, kf_arena_strdup(arena, err->text), NULL};
-    if ((!context->client.config &&
-         (rc = examine_this_machine(context, &stack, findings, err)) < 0) ||
-        (rc = kf_fetch_status(&context->client, arena,
-                              (struct kf_status_request){.on = kf_args_text(&context->args, "on")},
-                              &status, err)) < 0)
+    rc = context->client.config ? kf_tunnel_target(context, &work.remote, err)
+                                : examine_machine(context, &work, findings, err);
+    struct kf_status_request request = {
+        .on = kf_text_or(work.remote, kf_args_text(&context->args, "on"))};
+    if (rc < 0 || (rc = kf_fetch_status(&context->client, arena, request, &status, err)) < 0)
         return rc;
     *KF_PUSH(arena, findings) = (struct kf_finding){
         "coordinator", !status.problem,
@@ -107,9 +106,9 @@ static int examine(struct kf_context *context, struct kf_findings *findings, str
                    kf_arena_printf(arena, "kfleet %s at %s", kf_text_or(status.version, "?"),
                                    context->client.credentials.address)),
         NULL};
-    if (!status.problem && !stack)
+    if (!status.problem && !work.stack)
         examine_hosts(arena, &status, findings);
-    examine_environments(arena, &status, stack, findings);
+    examine_environments(arena, &status, work.stack, findings);
     return 0;
 }
 
@@ -120,7 +119,10 @@ static int run(struct kf_context *context, struct kf_error *err)
     int rc = examine(context, &findings, err);
     if (rc < 0)
         *KF_PUSH(context->arena, &findings) =
-            (struct kf_finding){rc == -EINVAL ? "set-up" : "coordinator", false, err->text, NULL};
+            (struct kf_finding){rc == -EINVAL         ? "set-up"
+                                : rc == -EHOSTUNREACH ? "SSH"
+                                                      : "coordinator",
+                                false, err->text, NULL};
     bool ok = true;
     KF_EACH (finding, findings) {
         ok &= finding->ok;
@@ -133,7 +135,9 @@ static int run(struct kf_context *context, struct kf_error *err)
     }
     if (out->format != KF_FORMAT_TEXT)
         kf_render_listing(out, &kf_finding_table, findings.items, findings.count);
-    return rc == -ENOTCONN ? KF_EXIT_UNREACHABLE : ok ? KF_EXIT_OK : KF_EXIT_FAILED;
+    return rc == -ENOTCONN || rc == -EHOSTUNREACH ? KF_EXIT_UNREACHABLE
+           : ok                                   ? KF_EXIT_OK
+                                                  : KF_EXIT_FAILED;
 }
 
 static const struct kf_option options[] = {
@@ -146,6 +150,6 @@ const struct kf_command kf_command_doctor = {
     .usage = "[FLAGS]",
     .summary = "Say what this machine or a target lacks, and the fix",
     .example = "kfleet doctor",
-    .options = {options, kf_stack_options, kf_output_options, kf_client_options},
+    .options = {options, kf_stack_options, kf_tunnel_options, kf_output_options, kf_client_options},
     .run = run,
 };

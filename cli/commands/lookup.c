@@ -104,7 +104,7 @@ const struct kf_command kf_command_lookup = {
     .summary = "Show a trace from the cache, without running anything",
     .example = "kfleet lookup 'A @ B' --shape A=1024,1024 --shape B=1024,1024 --dtype float32",
     .options = {kf_trace_flags, kf_point_options, kf_place_options, kf_stack_options,
-                kf_output_options, kf_client_options},
+                kf_tunnel_options, kf_output_options, kf_client_options},
     .least_words = 1,
     .most_words = 1,
     .run = run,
