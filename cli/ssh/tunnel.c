@@ -10,7 +10,7 @@
 const struct kf_option kf_tunnel_options[] = {
     {"ssh", "DEST", .help = "run on that machine, which needs only sshd and the tools"},
     {"ssh-config", "FILE", .help = "in place of ~/.ssh/config"},
-    {"accept-new-host-key", .help = "trust a host that known_hosts does not have yet"},
+    {"accept-new-host-keys", .help = "trust a host that known_hosts does not have yet"},
     {0},
 };
 
@@ -51,8 +51,8 @@ static int start(struct kf_context *context, const char *target, const char *con
     *KF_PUSH(arena, &words) = kf_arena_printf(arena, "--ssh=%s", destination);
     if (*config)
         *KF_PUSH(arena, &words) = kf_arena_printf(arena, "--ssh-config=%s", config);
-    if (kf_args_has(&context->args, "accept-new-host-key"))
-        *KF_PUSH(arena, &words) = "--accept-new-host-key";
+    if (kf_args_has(&context->args, "accept-new-host-keys"))
+        *KF_PUSH(arena, &words) = "--accept-new-host-keys";
     if (ftruncate(lock, 0) < 0 || kf_write_all(lock, config, strlen(config)) < 0)
         return kf_fail_errno(err, "cannot write the lock for %s", target);
     /* It keeps the terminal until it has logged in, since it may have to ask. */

@@ -7,7 +7,7 @@
 
 #include "cli/command.h"
 
-/* --ssh, --ssh-config and --accept-new-host-key. */
+/* --ssh, --ssh-config and --accept-new-host-keys. */
 extern const struct kf_option kf_tunnel_options[];
 
 /* The target that --ssh stands for, or NULL without that flag. */

@@ -61,7 +61,7 @@ static int prepare(struct kf_context *context, struct tunnel *tunnel, struct kf_
     struct kf_arena *arena = context->arena, scratch = {0};
     struct kf_ssh_options options = {.destination = kf_text_or(kf_args_text(args, "ssh"), ""),
                                      .config_file = kf_args_text(args, "ssh-config"),
-                                     .accept_new_key = kf_args_has(args, "accept-new-host-key"),
+                                     .accept_new_key = kf_args_has(args, "accept-new-host-keys"),
                                      .may_ask = true};
     struct kf_executable executable;
     struct kf_remote remote;
