@@ -25,7 +25,9 @@ def over(network, name="box"):
 
 
 def kfleets(host):
-    return [line for line in host.processes().values() if "kfleet" in line or "sleep" in line]
+    """What runs there, less sshd and the shell that holds a login open, which ends with it."""
+    lines = host.processes().values()
+    return [line for line in lines if line and not line.startswith(("sshd", "/bin/sh -c echo"))]
 
 
 def logins(host):
