@@ -16,7 +16,8 @@ from distributed import Client
 client = Client(sys.argv[1])
 client.wait_for_workers(1)
 start = time.perf_counter()
-assert not any(client.gather(client.map(subprocess.call, ["/bin/true"] * int(sys.argv[2]), pure=False)))
+jobs = client.map(subprocess.call, ["/bin/true"] * int(sys.argv[2]), pure=False)
+assert not any(client.gather(jobs))
 print(time.perf_counter() - start)
 """
 
