@@ -37,7 +37,7 @@ kf_layer(analysis USES proto)
 kf_layer(agent USES analysis LIBRARIES ${CMAKE_DL_LIBS})
 kf_layer(coordinator/store USES proto LIBRARIES sqlite)
 kf_layer(coordinator USES store LIBRARIES evhttp)
-kf_layer(cli USES agent coordinator)
+kf_layer(cli USES agent coordinator LIBRARIES ssh2 crypto)
 
 kf_embed(analysis kf_builtin_peaks ${PROJECT_SOURCE_DIR}/configs/peaks.yaml)
 kf_embed(cli kf_completion_script ${PROJECT_SOURCE_DIR}/cli/shell/completion.sh)

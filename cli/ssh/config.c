@@ -54,8 +54,7 @@ static struct passwd own_account(struct kf_arena *arena)
                            .pw_dir = kf_arena_strdup(arena, kf_text_or(getenv("HOME"), "/"))};
 }
 
-/* NULL for a token that only ssh can expand. */
-static const char *expand(struct kf_arena *arena, const struct kf_ssh_config *config,
+const char *kf_ssh_expand(struct kf_arena *arena, const struct kf_ssh_config *config,
                           const char *text)
 {
     static const char tokens[] = "%dhknpru";
@@ -89,7 +88,7 @@ struct kf_strings kf_ssh_paths(struct kf_arena *arena, const struct kf_ssh_confi
     KF_EACH (line, config->settings) {
         const char *value = value_in(*line, keyword);
         if (value && !kf_text_equal(value, "none"))
-            *KF_PUSH(arena, &paths) = kf_text_or(expand(arena, config, value), value);
+            *KF_PUSH(arena, &paths) = kf_text_or(kf_ssh_expand(arena, config, value), value);
     }
     return paths;
 }
@@ -195,7 +194,11 @@ static int assume_settings(struct kf_arena *arena, struct kf_ssh_config *config,
         "hostname %.*s\nuser %s\nport %s\nidentityfile %s\nidentityfile ~/.ssh/id_ed25519\n"
         "identityfile ~/.ssh/id_ecdsa\nidentityfile ~/.ssh/id_rsa\n"
         "userknownhostsfile ~/.ssh/known_hosts\nglobalknownhostsfile /etc/ssh/ssh_known_hosts\n"
-        "stricthostkeychecking ask\npubkeyauthentication yes",
+        "stricthostkeychecking ask\npubkeyauthentication yes\n"
+        "hostkeyalgorithms "
+        "ssh-ed25519,ecdsa-sha2-nistp256,ecdsa-sha2-nistp384,ecdsa-sha2-nistp521\n"
+        "kexalgorithms curve25519-sha256,ecdh-sha2-nistp256,diffie-hellman-group16-sha512\n"
+        "ciphers aes128-ctr,aes256-ctr\nmacs hmac-sha2-256,hmac-sha2-512",
         (int)strcspn(host, "]"), host, kf_text_or(options->user, user), port,
         kf_text_or(options->identity_file, "none"));
     config->settings = kf_strings_split(arena, text, '\n');
@@ -300,6 +303,7 @@ static int load(struct kf_arena *arena, const struct kf_ssh_options *options, in
         options->may_ask && !kf_ssh_setting_on(config, "batchmode") && has_terminal();
     config->new_key = new_key_policy(config);
     config->connect_ms = positive_setting(config, "connecttimeout", CONNECT_SECONDS) * KF_SECOND;
+    config->login_ms = 3 * config->connect_ms + (config->options.may_ask ? KF_SSH_ANSWER_MS : 0);
     /* Debian's ssh makes up an interval of 300 under BatchMode. */
     config->alive_seconds =
         KF_MIN(positive_setting(config, "serveraliveinterval", ALIVE_SECONDS), 60);
@@ -307,7 +311,7 @@ static int load(struct kf_arena *arena, const struct kf_ssh_options *options, in
     const char *hops = kf_ssh_setting(config, "proxyjump");
     const char *command = kf_ssh_setting(config, "proxycommand");
     if (command)
-        config->proxy = expand(arena, config, command);
+        config->proxy = kf_ssh_expand(arena, config, command);
     return hops ? plan_jump(arena, config, hops, depth, err) : 0;
 }
 

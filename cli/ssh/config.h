@@ -3,6 +3,9 @@
 
 #include "cli/ssh/ssh.h"
 
+/* How long someone at the terminal may take. */
+#define KF_SSH_ANSWER_MS INT64_C(120000)
+
 enum kf_new_key { KF_NEW_KEY_REFUSE, KF_NEW_KEY_ASK, KF_NEW_KEY_ACCEPT };
 
 struct kf_ssh_config {
@@ -13,6 +16,7 @@ struct kf_ssh_config {
     const char *proxy; /* a shell command whose input and output lead to the host, or NULL */
     enum kf_new_key new_key;
     int64_t connect_ms; /* for each step of logging in */
+    int64_t login_ms;   /* for all of them in an ssh program, questions included */
     int64_t alive_seconds, alive_count;
 };
 
@@ -21,7 +25,10 @@ int kf_ssh_config_load(struct kf_arena *arena, const struct kf_ssh_options *opti
 /* NULL if it is missing or "none". */
 const char *kf_ssh_setting(const struct kf_ssh_config *config, const char *keyword);
 bool kf_ssh_setting_on(const struct kf_ssh_config *config, const char *keyword);
-/* Every value of a keyword, with ~ and % tokens expanded. */
+/* Expands ~ and % tokens. NULL if there is one that only ssh knows. */
+const char *kf_ssh_expand(struct kf_arena *arena, const struct kf_ssh_config *config,
+                          const char *text);
+/* Every value of a keyword, expanded. */
 struct kf_strings kf_ssh_paths(struct kf_arena *arena, const struct kf_ssh_config *config,
                                const char *keyword);
 

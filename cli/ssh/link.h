@@ -6,9 +6,6 @@
 #include <poll.h>
 #include <sys/types.h>
 
-/* How long someone at the terminal may take. */
-#define KF_SSH_ANSWER_MS INT64_C(120000)
-
 struct kf_link {
     int (*start)(struct kf_link *link, const char *command, int64_t deadline_ms,
                  struct kf_error *err);
@@ -24,6 +21,9 @@ struct kf_link {
     void (*close)(struct kf_link *link);
 };
 
-/* The arena and the configuration must outlive the link. */
+/* The arena and the configuration must outlive the link. -ENOTSUP: libssh2 cannot do what `err`
+ * names. A refused host key never gives that. */
+int kf_link_by_library(struct kf_arena *arena, const struct kf_ssh_config *config,
+                       struct kf_link **ret, struct kf_error *err);
 int kf_link_by_program(struct kf_arena *arena, const struct kf_ssh_config *config,
                        struct kf_link **ret, struct kf_error *err);

@@ -108,10 +108,8 @@ int kf_link_by_program(struct kf_arena *arena, const struct kf_ssh_config *confi
         arena, config, (const char *[]){"-oControlMaster=yes", "-S", program->control_path, NULL});
     *KF_PUSH(arena, &argv) = "exec /bin/sh -c 'echo " GREETING "; read line'";
     int rc = kf_child_start(arena, &argv, false, &program->master, err);
-    /* ssh's own time-out covers only the first of connecting, logging in and starting a shell. */
-    int64_t patience_ms = 3 * config->connect_ms + (config->options.may_ask ? KF_SSH_ANSWER_MS : 0);
     if (rc == 0)
-        rc = await_login(program, patience_ms, err);
+        rc = await_login(program, config->login_ms, err);
     if (rc < 0)
         close_link(&program->link);
     else

@@ -8,7 +8,7 @@ static const struct {
     const char *sign; /* in the ssh program's words */
     const char *cause, *fix;
 } refusals[] = {
-    [KF_REFUSAL_REVOKED] = {"revoked", "the host key is revoked",
+    [KF_REFUSAL_REVOKED] = {" revoked ", "the host key is revoked",
                             "Have the host's administrator replace it"},
     [KF_REFUSAL_CHANGED] = {"IDENTIFICATION HAS CHANGED", "the host key has changed",
                             "Someone may be in between. If the host was reinstalled, remove the "
@@ -34,7 +34,7 @@ int kf_ssh_refuse(struct kf_error *err, enum kf_refusal refusal, const char *det
 int kf_ssh_refuse_as_told(struct kf_arena *arena, const char *complaint, struct kf_error *err)
 {
     enum kf_refusal refusal = 0;
-    while (refusal < KF_REFUSAL_UNREACHABLE && !strstr(complaint, refusals[refusal].sign))
+    while (refusal < KF_REFUSAL_UNREACHABLE && !strcasestr(complaint, refusals[refusal].sign))
         refusal++;
     return kf_ssh_refuse(err, refusal, kf_ssh_last_words(arena, complaint));
 }

@@ -41,7 +41,11 @@ int kf_ssh_open(const struct kf_ssh_options *options, struct kf_ssh **ret, struc
     struct kf_ssh *ssh = kf_alloc(sizeof *ssh);
     int rc = kf_ssh_config_load(&ssh->arena, options, &ssh->config, err);
     if (rc == 0)
+        rc = kf_link_by_library(&ssh->arena, &ssh->config, &ssh->link, err);
+    if (rc == -ENOTSUP && ssh->config.has_program)
         rc = kf_link_by_program(&ssh->arena, &ssh->config, &ssh->link, err);
+    else if (rc == -ENOTSUP)
+        kf_error_prefix(err, "install openssh-client, whose ssh is needed for this");
     if (rc < 0) {
         kf_ssh_close(ssh);
         return kf_wrap(err, -ENOTCONN, "ssh to %s", options->destination);

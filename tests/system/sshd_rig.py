@@ -93,6 +93,7 @@ class Host:
             *(f"HostKey {path}" for path in self.host_keys),
             f"AuthorizedKeysFile {self.network.authorized_keys}",
             "SetEnv " + " ".join(f'"{name}={value}"' for name, value in self.env.items()),
+            "KexAlgorithms curve25519-sha256",  # the default takes far longer
             "PidFile none\nStrictModes no\nUsePAM no\nLogLevel DEBUG1\nMaxStartups 100",
             "PasswordAuthentication no\nKbdInteractiveAuthentication no\n",
         ]
