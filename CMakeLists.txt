@@ -41,6 +41,10 @@ kf_layer(cli USES agent coordinator LIBRARIES ssh2 crypto)
 
 kf_embed(analysis kf_builtin_peaks ${PROJECT_SOURCE_DIR}/configs/peaks.yaml)
 kf_embed(cli kf_completion_script ${PROJECT_SOURCE_DIR}/cli/shell/completion.sh)
+kf_embed(cli kf_agent_unit ${PROJECT_SOURCE_DIR}/systemd/kfleet-agent.service)
+kf_embed(cli kf_sysusers ${PROJECT_SOURCE_DIR}/systemd/kfleet.sysusers)
+kf_embed(cli kf_host_script ${PROJECT_SOURCE_DIR}/cli/deploy/host.sh)
+kf_embed(cli kf_keeper_script ${PROJECT_SOURCE_DIR}/cli/deploy/keeper.sh)
 kf_embed_python(agent kf_worker_zip ${PROJECT_SOURCE_DIR}/agent/worker)
 
 add_executable(kfleet cli/main.c)

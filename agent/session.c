@@ -2,6 +2,7 @@
 
 #include "agent/state.h"
 #include "common/clock.h"
+#include "common/file.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "proto/link.h"
@@ -33,7 +34,7 @@ struct kf_session {
     struct event *events[2];
     bool stirred; /* the link may hold a message */
 
-    struct kf_hash boot;
+    struct kf_hash boot, executable;
     int64_t number, sent_seq, received_seq;
     bool welcomed, ever_welcomed, winding_down;
     int64_t born_ms, heartbeat_ms, heard_ms, beat_ms, retry_ms, back_off_ms, sent_ms;
@@ -42,12 +43,25 @@ struct kf_session {
     struct kf_error logged; /* the last trouble, which is not logged twice running */
 };
 
+static struct kf_hash own_hash(void)
+{
+    struct kf_arena arena = {0};
+    struct kf_bytes bytes;
+    struct kf_hash hash = {{0}};
+    if (kf_file_read(&arena, "/proc/self/exe", 1024 * KF_MIB, &bytes, NULL) == 0)
+        hash = kf_hash_of(bytes.data, bytes.size);
+    kf_arena_done(&arena);
+    return hash;
+}
+
 struct kf_session *kf_session_new(struct kf_slots *slots)
 {
     struct kf_session *session = kf_alloc(sizeof *session);
     session->host = slots->host;
     session->slots = slots;
     session->boot = kf_hash_random();
+    if (slots->host->options->credentials.secret_key) /* only a fleet's agents are deployed */
+        session->executable = own_hash();
     session->born_ms = kf_now_ms();
     session->heartbeat_ms = USUAL_HEARTBEAT_MS;
     session->back_off_ms = FIRST_BACK_OFF_MS;
@@ -92,6 +106,7 @@ static void say_hello(struct kf_session *session)
         .name = kf_text_or(options->credentials.name, machine),
         .target = options->target,
         .boot = session->boot,
+        .executable = session->executable,
         .session = ++session->number,
         .held = kf_attempts_restate(session->slots->attempts, &session->arena),
     };

@@ -7,6 +7,7 @@ targets:
   H100:  # named after a model, so a host with any other GPU is reported and not used
     hosts: h100-[01-16]
     gpus: [6, 7]  # the others are left to training
+    ssh: {user: ops, jump: bastion}  # for `kfleet deploy`; otherwise as ~/.ssh/config says
     stacks:  # the first serves unless --on names a stack or a version
       stable: {python: /opt/torch-2.11/bin/python}
       nightly:

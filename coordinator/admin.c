@@ -4,6 +4,9 @@
 #include "coordinator/keys.h"
 #include "coordinator/server.h"
 
+/* Starts the reason of a passing drain, which is how one is known after a restart. */
+#define PASSING "for the moment: "
+
 static int find_host(struct kf_server *server, const char *name, struct kf_sched_host **ret,
                      struct kf_error *err)
 {
@@ -29,6 +32,37 @@ static int find_slot(struct kf_sched_host *host, const char *name, struct kf_sch
                    host->host.name, name);
 }
 
+static bool is_passing(const char *reason)
+{
+    return reason && kf_text_starts(reason, PASSING);
+}
+
+static void change_hold(const struct kf_call *call, struct kf_sched_host *host,
+                        struct kf_sched_slot *slot)
+{
+    struct kf_server *server = call->server;
+    struct kf_hold *hold = call->body;
+    const char *earlier = slot ? slot->hold : host->hold;
+    bool yields = hold->passing || kf_text_equal(hold->reason, KF_NO_REASON);
+    if (earlier ? yields && !is_passing(earlier) : hold->passing && !hold->reason)
+        return;
+    if (hold->reason) {
+        hold->reason = kf_arena_printf(call->arena, "%s%.200s, by %s", hold->passing ? PASSING : "",
+                                       hold->reason, call->name);
+        if (kf_text_equal(earlier, hold->reason))
+            return;
+    }
+    hold->slot = slot ? slot->name : hold->passing ? "" : NULL; /* in the store, NULL is all */
+    kf_store_save_hold(server->store, hold);
+    if (hold->passing && !hold->reason)
+        kf_sched_lift(server->sched, host);
+    else
+        kf_sched_hold(server->sched, host, slot, hold->reason, hold->quarantine);
+    kf_perform(server);
+    kf_log(KF_LOG_INFO, "%s %s %s%s%s", call->name, hold->reason ? "drained" : "resumed",
+           hold->host, slot ? ":" : "", slot ? slot->name : "");
+}
+
 int kf_on_hold(const struct kf_call *call, struct kf_error *err)
 {
     struct kf_server *server = call->server;
@@ -41,18 +75,9 @@ int kf_on_hold(const struct kf_call *call, struct kf_error *err)
         return rc;
     if (slot && host->hold && !hold->reason)
         return kf_fail(err, -EINVAL, "all of %s is drained; resume the host", hold->host);
-    hold->slot = slot ? slot->name : NULL;
-    const char *earlier = slot ? slot->hold : host->hold;
-    bool stands = earlier && kf_text_equal(hold->reason, KF_NO_REASON);
-    if (hold->reason)
-        hold->reason = kf_arena_printf(call->arena, "%.200s, by %s", hold->reason, call->name);
-    if (!hold->reason || !(stands || kf_text_equal(earlier, hold->reason))) {
-        kf_store_save_hold(server->store, hold);
-        kf_sched_hold(server->sched, host, slot, hold->reason, hold->quarantine);
-        kf_perform(server);
-        kf_log(KF_LOG_INFO, "%s %s %s%s%s", call->name, hold->reason ? "drained" : "resumed",
-               hold->host, slot ? ":" : "", slot ? slot->name : "");
-    }
+    if (slot && hold->passing)
+        return kf_fail(err, -EINVAL, "only a whole host has a passing drain");
+    change_hold(call, host, slot);
     struct kf_tally tally = {0};
     KF_EACH (each, host->slots)
         tally.count += !slot || *each == slot ? (int64_t)(*each)->held : 0;

@@ -139,7 +139,7 @@ static int read_gpus(struct kf_arena *arena, const struct kf_yaml *node, struct 
 static int read_target(struct kf_inventory *inventory, const struct kf_yaml *node,
                        struct kf_target *target, struct kf_error *err)
 {
-    static const char *const keys[] = {"hosts", "device", "gpus", "slurm", "stacks", NULL};
+    static const char *const keys[] = {"hosts", "device", "gpus", "ssh", "slurm", "stacks", NULL};
     struct kf_arena *arena = &inventory->arena;
     const struct kf_yaml *stacks = kf_yaml_get(node, "stacks");
     int rc;
@@ -149,6 +149,7 @@ static int read_target(struct kf_inventory *inventory, const struct kf_yaml *nod
     if ((rc = read_name(node, err)) < 0 || (rc = kf_yaml_expect_map(node, keys, err)) < 0 ||
         (rc = kf_yaml_text(kf_yaml_get(node, "device"), &target->device, err)) < 0 ||
         (rc = read_hosts(inventory, kf_yaml_get(node, "hosts"), target, err)) < 0 ||
+        (rc = kf_login_read(arena, kf_yaml_get(node, "ssh"), &target->ssh, err)) < 0 ||
         (rc = read_gpus(arena, kf_yaml_get(node, "gpus"), target, err)) < 0 ||
         (rc = kf_slurm_settings_read(arena, kf_yaml_get(node, "slurm"), &target->slurm, err)) < 0 ||
         (stacks && (rc = kf_yaml_expect_map(stacks, NULL, err)) < 0))

@@ -3,6 +3,7 @@
 
 #include "common/map.h"
 #include "common/yaml.h"
+#include "coordinator/login.h"
 #include "coordinator/slurm/settings.h"
 #include "proto/offer.h"
 
@@ -10,6 +11,7 @@ struct kf_target {
     const char *name;
     const char *device; /* words that its GPUs' names must hold, or NULL */
     struct kf_strings hosts;
+    struct kf_login ssh;
     bool all_gpus;
     struct kf_ints gpus;
     struct kf_stacks stacks;

@@ -71,6 +71,7 @@ struct kf_agent {
     struct kf_sched_host *host;
     struct kf_peer peer;
     char *version;
+    struct kf_hash executable;
     bool online; /* as last logged */
     bool worked; /* it has been given a job */
     struct kf_orders orders;

@@ -96,6 +96,7 @@ int kf_on_hello(const struct kf_call *call, struct kf_error *err)
     if (verdict != KF_ACCEPT)
         return 0;
     agent->peer = *call->peer;
+    agent->executable = hello->executable;
     kf_replace(&agent->version, kf_arena_printf(call->arena, "%.40s", hello->version));
     rc = welcome(call, agent, err);
     kf_perform(server);

@@ -109,7 +109,12 @@ int kf_on_status(const struct kf_call *call, struct kf_error *err)
             continue;
         struct kf_host_status *line = KF_PUSH(call->arena, &status.hosts);
         *line = kf_sched_host_status(call->arena, host);
-        line->version = ((const struct kf_agent *)host->user)->version;
+        const struct kf_agent *agent = host->user;
+        line->version = agent->version;
+        if (host->ready) {
+            line->boot = host->boot;
+            line->executable = agent->executable;
+        }
         summarize(line, status.brief);
         slots += line->slots.count + 1;
     }

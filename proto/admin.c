@@ -31,6 +31,8 @@ static const struct kf_field kf_host_status_fields[] = {
     {KF_FIELD(kf_host_status, target), .flags = KF_REQUIRED},
     {KF_FIELD(kf_host_status, state), .flags = KF_REQUIRED},
     {KF_FIELD(kf_host_status, version)},
+    {KF_FIELD(kf_host_status, boot)},
+    {KF_FIELD(kf_host_status, executable)},
     {KF_FIELD(kf_host_status, device)},
     {KF_FIELD(kf_host_status, slot_count)},
     {KF_FIELD(kf_host_status, running)},
@@ -85,6 +87,7 @@ static const struct kf_field kf_hold_fields[] = {
     {KF_FIELD(kf_hold, slot)},
     {KF_FIELD(kf_hold, reason)},
     {KF_FIELD(kf_hold, quarantine)},
+    {KF_FIELD(kf_hold, passing)},
 };
 KF_TABLE(kf_hold);
 

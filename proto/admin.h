@@ -34,7 +34,8 @@ struct kf_host_status {
     const char *host, *target;
     const char *state; /* online, connecting, offline, drained, unfit, or absent: never seen */
     const char *version;
-    const char *device; /* of its first slot */
+    struct kf_hash boot, executable; /* from its hello, while its agent is connected */
+    const char *device;              /* of its first slot */
     int64_t slot_count, running;
     int64_t busy; /* attempts that it holds */
     const char *reason;
@@ -95,6 +96,8 @@ struct kf_hold {
     const char *host, *slot;
     const char *reason; /* NULL resumes */
     bool quarantine;
+    /* A whole host's drain that gives way to any other. Its resume lifts nothing else. */
+    bool passing;
 };
 extern const struct kf_table kf_hold_table;
 

@@ -8,6 +8,7 @@ static const struct kf_field kf_hello_fields[] = {
     {KF_FIELD(kf_hello, session), .flags = KF_REQUIRED},
     {KF_FIELD(kf_hello, held)},
     {KF_FIELD(kf_hello, ends_in_ms)},
+    {KF_FIELD(kf_hello, executable)},
 };
 KF_TABLE(kf_hello);
 

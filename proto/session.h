@@ -21,6 +21,7 @@ struct kf_hello {
     int64_t session;              /* counts up from 1 within a boot */
     struct kf_hashes held;        /* tokens that are queued, running or spooled */
     struct kf_opt_int ends_in_ms; /* when a batch system will end this agent */
+    struct kf_hash executable;    /* of the file that it runs from; zero if it does not say */
 };
 extern const struct kf_table kf_hello_table;
 

@@ -10,6 +10,7 @@ extern const struct kf_command kf_command_lookup, kf_command_results, kf_command
 extern const struct kf_command kf_command_status, kf_command_doctor;
 extern const struct kf_command kf_command_batches, kf_command_wait, kf_command_cancel,
     kf_command_retry;
+extern const struct kf_command kf_command_deploy, kf_command_agent_key;
 extern const struct kf_command kf_command_drain, kf_command_resume;
 extern const struct kf_command kf_command_cache_stats, kf_command_cache_prune,
     kf_command_cache_retract, kf_command_cache_export, kf_command_cache_import;

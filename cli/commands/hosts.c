@@ -56,7 +56,7 @@ static int send_hold(struct kf_context *context, const char *reason, int64_t *re
                      struct kf_error *err)
 {
     const char *place = kf_context_word(context), *colon = strchr(place, ':');
-    struct kf_hold hold = {place, NULL, reason, false};
+    struct kf_hold hold = {.host = place, .reason = reason};
     struct kf_tally tally = {0};
     if (colon) {
         hold.host = kf_arena_copy(context->arena, place, (size_t)(colon - place));

@@ -146,6 +146,13 @@ void kf_sched_hold(struct kf_sched *sched, struct kf_sched_host *host, struct kf
     }
 }
 
+void kf_sched_lift(struct kf_sched *sched, struct kf_sched_host *host)
+{
+    kf_replace(&host->hold, NULL);
+    KF_EACH (slot, host->slots)
+        kf_wake_slot(sched, *slot);
+}
+
 void kf_watch_host(struct kf_sched *sched, struct kf_sched_host *host)
 {
     if (!host->host.online)

@@ -147,6 +147,8 @@ struct kf_sched_slot *kf_sched_slot(struct kf_sched *sched, struct kf_sched_host
 /* Drains the slot, or with none the host; a NULL reason resumes. */
 void kf_sched_hold(struct kf_sched *sched, struct kf_sched_host *host, struct kf_sched_slot *slot,
                    const char *reason, bool quarantine);
+/* Resumes the host, but none of its slots that are held by themselves. */
+void kf_sched_lift(struct kf_sched *sched, struct kf_sched_host *host);
 
 /* Sessions; proto/session.h has the rules. */
 enum kf_verdict {

@@ -65,7 +65,7 @@ struct kf_holds kf_store_holds(struct kf_store *store, struct kf_arena *arena)
     while (kf_db_row(store, row))
         *KF_PUSH(arena, &holds) =
             (struct kf_hold){text_of(arena, row, 0), kf_db_text(arena, row, 1),
-                             text_of(arena, row, 2), sqlite3_column_int(row, 3)};
+                             text_of(arena, row, 2), .quarantine = sqlite3_column_int(row, 3)};
     return holds;
 }
 

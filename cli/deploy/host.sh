@@ -1,0 +1,199 @@
+#!/bin/sh
+# What `kfleet deploy` does on a host. It sets name, mode and sudo, and calls one function.
+# Facts go to stdout as NAME=VALUE lines.
+set -eu
+: "${name:?}" "${mode=}" "${sudo=}"
+PATH=$PATH:/usr/sbin:/sbin
+export XDG_RUNTIME_DIR="${XDG_RUNTIME_DIR:-/run/user/$(id -u)}"
+# A home may be shared by many hosts, so all that goes there bears this one's name.
+base=$HOME/.local/share/kfleet/hosts/$name
+user_unit=kfleet-agent-$(echo "$name" | tr @ _).service
+user_units=$HOME/.config/systemd/user
+
+locate() {
+    folder=$base key=$base/agent.yaml
+    case $mode in
+    system)
+        folder=/opt/kfleet/bin key=/etc/kfleet/agent.yaml unit=kfleet-agent.service
+        service=/etc/systemd/system/$unit
+        ;;
+    user) unit=$user_unit service=$user_units/$user_unit ;;
+    *) service=$base/keeper.sh ;;
+    esac
+    executable=$folder/kfleet before=$folder/before
+}
+locate
+
+has() { command -v "$1" >/dev/null; }
+briefly() { if has timeout; then timeout 30 "$@"; else "$@"; fi; }
+as_owner() { if [ "$mode" = system ] && [ -n "$sudo" ]; then sudo -n "$@"; else "$@"; fi; }
+control() { as_owner systemctl "--$mode" "$@"; }
+
+# The id alone could be another process's by now.
+keeper_runs() {
+    keeper=$(cat "$base/keeper.pid" 2>/dev/null) &&
+        tr '\0' '\n' 2>/dev/null <"/proc/$keeper/cmdline" | grep -qxF "$service"
+}
+
+is_running() {
+    if [ "$mode" = process ]; then keeper_runs; else control --quiet is-active "$unit"; fi
+}
+
+choose_mode() {
+    if [ -e "$base/keeper.sh" ] || [ ! -d /run/systemd/system ]; then
+        mode=process
+    elif [ -e "$user_units/$user_unit" ]; then
+        mode=user
+    elif [ "$(id -u)" = 0 ]; then
+        mode=system
+    elif sudo -n true 2>/dev/null; then
+        mode=system sudo=yes
+    elif systemctl --user show-environment >/dev/null 2>&1; then
+        mode=user
+    else
+        mode=process
+    fi
+    locate
+}
+
+# Changes nothing. The service's file goes last, as it has many lines.
+survey() {
+    choose_mode
+    printf '%s\n' "mode=$mode" "sudo=$sudo" "hostname=$(uname -n)"
+    briefly nvidia-smi --query-gpu=name --format=csv,noheader 2>/dev/null |
+        sed -n 's/^\(NVIDIA\|Tesla\|Quadro\|GeForce\)/gpu=&/p'
+    [ ! -e /dev/kfd ] && [ ! -e /dev/nvidiactl ] || echo driver=yes
+    [ ! -x "$executable" ] || echo executable=yes
+    if is_running; then
+        echo running=yes
+        [ "$mode" != process ] && ! control --quiet is-enabled "$unit" || echo enabled=yes
+    fi
+    as_owner cat "$key" 2>/dev/null |
+        sed -n 's/^\(coordinator\|coordinator_key\|name\): "\(.*\)"$/\1=\2/p'
+    [ ! -e "$service" ] || { echo service: && cat "$service"; }
+}
+
+# check_python PYTHON [NAME=VALUE]...: as a stranger, if the service will be one to this user.
+check_python() {
+    python=$1
+    shift
+    set -- env "$@" "$python" -B -c \
+        'import importlib.util as u; print("torch=yes" if u.find_spec("torch") else "")'
+    if [ "$mode" = system ]; then
+        user=kfleet-agent
+        id "$user" >/dev/null 2>&1 || user=nobody
+        set -- setpriv --reuid "$user" --regid "$(id -g "$user")" --init-groups "$@"
+        [ -z "$sudo" ] || set -- sudo -n "$@"
+    fi
+    cd / && briefly "$@"
+}
+
+linger() {
+    [ -e "/var/lib/systemd/linger/$(id -un)" ] || loginctl --no-ask-password enable-linger
+}
+
+try() { briefly "$1" --version >/dev/null; }
+
+# stage UPLOAD, with the lines for systemd-sysusers on stdin. A running agent is not disturbed.
+stage() {
+    umask 077
+    if [ "$mode" = system ]; then
+        umask 022
+        grep ' kfleet-agent ' | as_owner systemd-sysusers - >/dev/null
+        as_owner mkdir -p /etc/kfleet
+    fi
+    as_owner mkdir -p "$folder" "$(dirname "$service")"
+    as_owner install -m 755 "$1" "$executable.new"
+    # What a run that was cut short saved is the last that is known to work.
+    [ ! -d "$before" ] || return 0
+    as_owner install -d -m 700 "$before.new"
+    for file in "$executable" "$service" "$key"; do
+        ! as_owner test -e "$file" || as_owner cp -p "$file" "$before.new"
+    done
+    as_owner mv "$before.new" "$before"
+}
+
+# make_key FLAG...: prints the public half.
+make_key() {
+    as_owner "$executable.new" agent-key "$key" "$@"
+    [ "$mode" != system ] || { as_owner chgrp kfleet-agent "$key" && as_owner chmod 640 "$key"; }
+}
+
+# A new key is enrolled, so going back must not lose it.
+keep_key() { as_owner cp -p "$key" "$before"; }
+
+stop() {
+    if [ "$mode" != process ]; then
+        control stop "$unit" 2>/dev/null || ! is_running
+    elif keeper_runs; then
+        kill "$keeper"
+        tenths=0
+        while keeper_runs; do
+            tenths=$((tenths + 1))
+            [ "$tenths" -lt 300 ] || kill -s KILL -- "-$keeper"
+            sleep 0.1
+        done
+    fi
+}
+
+# Whether it works is for the coordinator to say.
+start() {
+    if [ "$mode" = process ]; then
+        setsid sh "$service" </dev/null >/dev/null 2>&1 &
+    else
+        control daemon-reload
+        control --quiet enable "$unit"
+        control --no-block start "$unit"
+    fi
+}
+
+# With the service's file on stdin.
+swap() {
+    as_owner tee "$service.new" >/dev/null
+    as_owner chmod 644 "$service.new"
+    stop
+    as_owner mv "$executable.new" "$executable"
+    as_owner mv "$service.new" "$service"
+    start
+}
+
+last_words() {
+    case $mode in
+    system) as_owner journalctl -q -o cat -n 3 -u "$unit" ;;
+    user) journalctl -q -o cat -n 3 --user-unit "$unit" ;;
+    *) tail -n 3 "$base/agent.log" ;;
+    esac
+}
+
+tidy() { as_owner rm -rf "$before" "$before.new" "$executable.new" "$service.new"; }
+
+retire() {
+    stop
+    [ "$mode" = process ] || control --quiet disable "$unit" 2>/dev/null || true
+}
+
+# roll_back RESTART: a first installation leaves only its key.
+roll_back() {
+    retire
+    for file in "$executable" "$service" "$key"; do
+        as_owner rm -f "$file"
+        saved=$before/${file##*/}
+        ! as_owner test -e "$saved" || as_owner cp -p "$saved" "$file"
+    done
+    tidy
+    if [ -n "$1" ]; then start; elif [ "$mode" != process ]; then control daemon-reload; fi
+}
+
+remove() {
+    retire
+    tidy
+    as_owner rm -f "$executable" "$service" "$key"
+    if [ "$mode" = system ]; then
+        as_owner rm -rf /var/lib/kfleet-agent
+        as_owner rmdir "$folder" /opt/kfleet 2>/dev/null || true
+    else
+        chmod -R u+w "$base" 2>/dev/null || true
+        rm -rf "$base"
+    fi
+    [ "$mode" = process ] || control daemon-reload
+}

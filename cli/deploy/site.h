@@ -1,0 +1,31 @@
+/* A host as SSH shows it: what it has, and the functions of host.sh. */
+#pragma once
+
+#include "cli/deploy/deploy.h"
+#include "cli/deploy/service.h"
+
+/* Starts as {rollout}. */
+struct kf_site {
+    struct kf_rollout *rollout;
+    struct kf_ssh *ssh;
+    enum kf_service_mode mode;
+    struct kf_strings facts; /* NAME=VALUE, from the survey */
+    const char *service;     /* the text of the one that is installed, or NULL */
+};
+
+/* Does nothing if it is connected. */
+int kf_site_connect(struct kf_site *site, struct kf_error *err);
+void kf_site_disconnect(struct kf_site *site);
+
+#define KF_WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+/* Calls the function that the first word names, connecting if need be, and gives what it printed
+ * without the last newline. `input` and `ret` may be NULL. */
+int kf_site_call(struct kf_site *site, const char *const *words, const char *input,
+                 const char **ret, struct kf_error *err);
+
+int kf_site_survey(struct kf_site *site, struct kf_error *err);
+/* NULL if it is absent or empty. */
+const char *kf_site_fact(const struct kf_site *site, const char *name);
+/* Refuses a host that cannot run the executable or has the wrong GPUs, and notes faulty stacks. */
+int kf_site_check(struct kf_site *site, struct kf_error *err);
+void kf_site_note(struct kf_site *site, const char *text);
