@@ -138,7 +138,8 @@ static void save_host(struct kf_server *server, struct kf_agent *agent)
 static void quarantine(struct kf_server *server, const struct kf_sched_slot *slot)
 {
     const char *host = slot->host->host.name;
-    kf_store_save_hold(server->store, &(struct kf_hold){host, slot->name, slot->hold, true});
+    kf_store_save_hold(server->store,
+                       &(struct kf_hold){host, slot->name, slot->hold, .quarantine = true});
     kf_log(KF_LOG_WARNING, "%s:%s is taken out: %s", host, slot->name, slot->hold);
 }
 

@@ -67,8 +67,8 @@ TEST(a_host_comes_back_with_its_state_and_goes_with_its_holds)
     struct kf_fleet fleet = {0};
     const struct kf_host *host = add_host(&fleet, "n1", H100);
     kf_store_save_host(store, host, "1.0");
-    kf_store_save_hold(store, &(struct kf_hold){"n1", "0", "it crashes", true});
-    kf_store_save_hold(store, &(struct kf_hold){"n2", NULL, "repairs", false});
+    kf_store_save_hold(store, &(struct kf_hold){"n1", "0", "it crashes", .quarantine = true});
+    kf_store_save_hold(store, &(struct kf_hold){"n2", NULL, .reason = "repairs"});
     struct kf_host_rows rows = kf_store_hosts(store, &arena);
     unit_require(rows.count == 1 && rows.items->host.state, "the host is missing\n");
     assert_true(kf_hash_equal(rows.items->host.state->offers.items->env_hash,
