@@ -122,10 +122,7 @@ class Machine:
         return records_of(self.sh(f"kfleet-checked {command} --json {words}", **how))
 
     def close(self):
-        if self.pid:
-            os.kill(self.pid, 9)
-        else:
-            self.holder.terminate()
+        (self.cgroup / "cgroup.kill").write_text("1")
         self.holder.wait()
         until(lambda: "populated 0" in (self.cgroup / "cgroup.events").read_text(), "its end")
         for folder, _, _ in os.walk(self.cgroup, topdown=False):
