@@ -21,7 +21,7 @@ mount -t overlay root -o lowerdir=/,upperdir=upper,workdir=work root; cd root
 mount -t proc proc proc; mount --bind -o ro proc/sys proc/sys
 mount -t sysfs -o ro sys sys; mount -t cgroup2 cgroup sys/fs/cgroup
 for each in dev run tmp home opt srv var/log; do mount -t tmpfs -o mode=755 empty $each; done
-for each in null zero full random urandom tty; do touch dev/$each; mount -B /dev/$each dev/$each; done
+cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty dev
 mkdir -m 1777 run/lock; chmod 1777 tmp
 rm -rf ./usr/lib/systemd/system/*.wants ./usr/lib/systemd/system-generators ./etc/systemd/system
 cp -r "$1"/. .
@@ -107,7 +107,10 @@ class Machine:
             capture_output=True,
             text=True,
             timeout=180,
-            env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "KFLEET_CONFIG": "/etc/kfleet/admin.yaml"},
+            env={
+                "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
+                "KFLEET_CONFIG": "/etc/kfleet/admin.yaml",
+            },
         )
 
     def sh(self, script, stdin="", status=0):

@@ -66,7 +66,9 @@ def base(host):
 
 
 def files_of(host):
-    paths = (path for path in host.home.rglob("*") if "state" not in path.relative_to(host.home).parts)
+    paths = (
+        path for path in host.home.rglob("*") if "state" not in path.relative_to(host.home).parts
+    )
     return {p: p.stat().st_ctime_ns for p in paths if p.is_file() and p.name != "agent.log"}
 
 
