@@ -64,6 +64,7 @@ survey() {
         sed -n 's/^\(NVIDIA\|Tesla\|Quadro\|GeForce\)/gpu=&/p'
     [ ! -e /dev/kfd ] && [ ! -e /dev/nvidiactl ] || echo driver=yes
     [ ! -x "$executable" ] || echo executable=yes
+    [ ! -d "$before" ] || echo unfinished=yes
     if is_running; then
         echo running=yes
         [ "$mode" != process ] && ! control --quiet is-enabled "$unit" || echo enabled=yes
@@ -77,6 +78,7 @@ survey() {
 check_python() {
     python=$1
     shift
+    [ "$mode" = system ] || case $python in \~/*) python=$HOME${python#?} ;; esac
     set -- env "$@" "$python" -B -c \
         'import importlib.util as u; print("torch=yes" if u.find_spec("torch") else "")'
     if [ "$mode" = system ]; then
@@ -121,6 +123,12 @@ make_key() {
 
 # A new key is enrolled, so going back must not lose it.
 keep_key() { as_owner cp -p "$key" "$before"; }
+
+# Before the swap. The key's file may name another address by now.
+abandon() {
+    as_owner rm -f "$executable.new"
+    ! as_owner test -e "$before/agent.yaml" || as_owner cp -p "$before/agent.yaml" "$key"
+}
 
 stop() {
     if [ "$mode" != process ]; then

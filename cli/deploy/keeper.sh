@@ -13,7 +13,11 @@ while [ -z "$stopping" ]; do
     [ -z "$stopping" ] || kill "$agent"
     wait "$agent"
     [ $? != 4 ] || break # its key was refused
-    [ -n "$stopping" ] || sleep 2
+    agent=''
+    sleep 2 &
+    pause=$!
+    [ -n "$stopping" ] || wait "$pause"
+    kill "$pause" 2>/dev/null
 done
 wait # a signal cuts the first one short
 rm -f keeper.pid

@@ -119,20 +119,17 @@ static int start_anew(struct kf_site *site, struct kf_host_status *seen, struct 
 }
 
 /* Adds to the failure in `err` what the agent last logged, and how going back went. */
-static int roll_back(struct kf_site *site, struct kf_error *err)
+static int roll_back(struct kf_site *site, bool was_connected, struct kf_error *err)
 {
     struct kf_rollout *rollout = site->rollout;
     struct kf_host_status seen;
     struct kf_error cause = *err;
     const char *log = "", *ran = kf_site_fact(site, "running");
-    int rc;
     rollout->step = "rolling back";
     kf_site_call(site, KF_WORDS("last_words"), NULL, &log, err);
-    if ((rc = kf_roster_look(rollout, &seen, err)) < 0)
-        seen.boot = (struct kf_hash){{0}};
-    bool can_look = rc == 0;
-    rc = kf_site_call(site, KF_WORDS("roll_back", kf_text_or(ran, "")), NULL, NULL, err);
-    if (rc == 0 && ran && can_look)
+    bool expected = ran && was_connected && kf_roster_look(rollout, &seen, err) == 0;
+    int rc = kf_site_call(site, KF_WORDS("roll_back", kf_text_or(ran, "")), NULL, NULL, err);
+    if (rc == 0 && expected)
         rc = kf_roster_await(rollout, seen.boot, KF_MAX(rollout->all->report_ms, RETURN_MS), &seen,
                              err);
     if (rc == 0 && ran)
@@ -144,16 +141,24 @@ static int roll_back(struct kf_site *site, struct kf_error *err)
         rc < 0 ? kf_arena_printf(&rollout->arena, "; going back failed too: %s", err->text) : "");
 }
 
+static int tidy(struct kf_site *site, struct kf_error *err)
+{
+    return kf_site_call(site, KF_WORDS("tidy"), NULL, NULL, err);
+}
+
 static int replace_agent(struct kf_site *site, struct kf_host_status *seen, struct kf_error *err)
 {
     struct kf_rollout *rollout = site->rollout;
     int rc;
     /* Time has passed, so look again before the drain and after it. */
     if ((rc = prepare(site, err)) < 0 || (rc = kf_roster_look(rollout, seen, err)) < 0 ||
-        (rc = drain(site, seen, err)) < 0 || (rc = kf_roster_look(rollout, seen, err)) < 0)
+        (rc = drain(site, seen, err)) < 0 || (rc = kf_roster_look(rollout, seen, err)) < 0) {
+        if (rc != -ENOTCONN)
+            kf_site_call(site, KF_WORDS("abandon"), NULL, NULL, &(struct kf_error){""});
         return rc;
-    return start_anew(site, seen, err) < 0 ? roll_back(site, err)
-                                           : kf_site_call(site, KF_WORDS("tidy"), NULL, NULL, err);
+    }
+    bool was_connected = !kf_hash_is_zero(seen->boot);
+    return start_anew(site, seen, err) < 0 ? roll_back(site, was_connected, err) : tidy(site, err);
 }
 
 static int install(struct kf_site *site, struct kf_host_status *seen, struct kf_error *err)
@@ -168,8 +173,11 @@ static int install(struct kf_site *site, struct kf_host_status *seen, struct kf_
     int rc = kf_site_check(site, err);
     if (rc < 0)
         return rc;
-    bool runs_other =
-        !kf_hash_is_zero(seen->boot) && !kf_hash_equal(seen->executable, all->executable.hash);
+    bool connected = !kf_hash_is_zero(seen->boot);
+    /* What a run that was cut short saved is no better than an agent that works. */
+    if (connected && kf_site_fact(site, "unfinished") && !all->dry_run && (rc = tidy(site, err)) < 0)
+        return rc;
+    bool runs_other = connected && !kf_hash_equal(seen->executable, all->executable.hash);
     enum change change = is_current(site, seen) ? NONE
                          : runs_other           ? UPGRADE
                          : site->service        ? REPAIR

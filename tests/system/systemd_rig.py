@@ -22,11 +22,12 @@ mount -t proc proc proc; mount --bind -o ro proc/sys proc/sys
 mount -t sysfs -o ro sys sys; mount -t cgroup2 cgroup sys/fs/cgroup
 for each in dev run tmp home opt srv var/log; do mount -t tmpfs -o mode=755 empty $each; done
 cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty dev
-mkdir -m 1777 run/lock; chmod 1777 tmp
+mkdir dev/pts; mount -t devpts -o newinstance pts dev/pts; ln -s pts/ptmx dev/ptmx
+mkdir -m 1777 run/lock dev/shm; chmod 1777 tmp
 rm -rf ./usr/lib/systemd/system/*.wants ./usr/lib/systemd/system-generators ./etc/systemd/system
 cp -r "$1"/. .
 pivot_root . srv; umount -l /srv; cd /
-: >/etc/machine-id; ip link set lo up; hostname machine
+: >/etc/machine-id; ip link set lo up
 exec setpriv --bounding-set -sys_module,-sys_time,-sys_boot,-sys_rawio,-mknod,-syslog \
     env -i container=test /lib/systemd/systemd --unit=test.target
 """
@@ -44,6 +45,7 @@ FILES = {
     "AuthorizedKeysFile /etc/test/key.pub\nUsePAM no\nStrictModes no\n",
     "etc/test/ssh_config": "HostName 127.0.0.1\nIdentityFile /etc/test/key\n"
     "UserKnownHostsFile /etc/test/known_hosts\n",
+    "etc/hostname": "machine\n",
     "etc/hosts": "127.0.0.1 localhost machine\n",
 }
 

@@ -184,6 +184,7 @@ def test_an_upgrade_that_is_cut_short_leaves_no_drain_but_the_operators(site):
     upgrade.kill()
     upgrade.wait()
     assert site.outcomes() == ["unchanged"] and site.host("a")["state"] == "online"
+    assert not {"before", "kfleet.new"} & {p.name for p in base(site.network.hosts["a"]).iterdir()}
 
     upgrade = waiting_upgrade()
     site("drain", "a")
@@ -263,7 +264,7 @@ def test_a_name_that_is_enrolled_by_hand_is_left_alone(site):
 def test_bad_usage_is_refused_before_any_host_is_tried(fleet):
     fleet.up(targets={"lab": {"hosts": "node[1-2]"}})
     assert "did you mean 'node1'" in fleet("deploy", "nod1", status=2).stderr
-    assert "ELF" in fleet("deploy", "--binary", fleet.log, status=2).stderr
+    assert "executable" in fleet("deploy", "--binary", fleet.log, status=2).stderr
     user = ("--config", fleet.key("ann", "submit"))
     assert "--inventory" in fleet("deploy", *user, status=2).stderr
     fleet("deploy", *user, "--inventory", fleet.state / "fleet.yaml", status=4)

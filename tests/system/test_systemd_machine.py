@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 from deploy_rig import faulty, next_release
-from rig import RELEASE, until
+from rig import MATMUL, PYTHONS, RELEASE, until
 from systemd_rig import Machine
 
 USERS = {"by-root": "root", "by-sudo": "ops", "by-user": "ann", "no-linger": "bob"}
@@ -23,6 +23,7 @@ def machine(tmp_path_factory):
         user: {"hosts": host, "ssh": {"user": user}, "stacks": stacks}
         for host, user in USERS.items()
     }
+    targets["root"]["stacks"] = {"torch": {"python": PYTHONS[1]}}
     inventory = {"listen": "tcp://127.0.0.1:7470", "state": "/var/lib/kfleet", "targets": targets}
     with contextlib.closing(Machine(tmp_path_factory.mktemp("machine"))) as made:
         made.boot()
@@ -89,6 +90,8 @@ def test_a_system_unit_confines_jobs_but_leaves_them_what_they_need(machine):
     )
     assert run(machine, "by-root", needs) == ["kfleet-agent", "found"]
     machine.sh("rm /run/lock/job /tmp/job /dev/nvidia0 /dev/kfd")
+    (record,) = machine.json("trace", shlex.join([*MATMUL, "--on", "by-root"]))
+    assert record["status"] == "ok" and row["notes"] == []
     limits = (
         "touch /home/stack/job || echo home; test -r /etc/kfleet/admin.yaml || echo admin;"
         "test -r /var/lib/kfleet/coordinator.key || echo key; grep NoNewPrivs /proc/self/status"
