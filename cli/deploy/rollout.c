@@ -175,7 +175,8 @@ static int install(struct kf_site *site, struct kf_host_status *seen, struct kf_
         return rc;
     bool connected = !kf_hash_is_zero(seen->boot);
     /* What a run that was cut short saved is no better than an agent that works. */
-    if (connected && kf_site_fact(site, "unfinished") && !all->dry_run && (rc = tidy(site, err)) < 0)
+    if (connected && kf_site_fact(site, "unfinished") && !all->dry_run &&
+        (rc = tidy(site, err)) < 0)
         return rc;
     bool runs_other = connected && !kf_hash_equal(seen->executable, all->executable.hash);
     enum change change = is_current(site, seen) ? NONE
