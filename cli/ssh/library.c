@@ -219,7 +219,7 @@ static int shake_hands(struct kf_arena *arena, struct library *library,
 int kf_link_by_library(struct kf_arena *arena, const struct kf_ssh_config *config,
                        struct kf_link **ret, struct kf_error *err)
 {
-    struct kf_known_host known;
+    struct kf_known_host known = {0};
     int rc = check_settings(arena, config, err);
     if (rc == 0)
         rc = kf_known_host_load(arena, config, &known, err);

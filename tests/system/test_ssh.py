@@ -101,7 +101,7 @@ def test_a_joined_stream_is_clean_under_a_noisy_csh(net, backend):
 
 @pytest.mark.parametrize("fate", [signal.SIGSTOP, signal.SIGKILL], ids=["frozen", "dead"])
 def test_a_lost_host_ends_a_join(net, host, fate):
-    net.configure("gpu", ServerAliveInterval=1, ServerAliveCountMax=1)
+    net.configure("gpu", ServerAliveInterval=2, ServerAliveCountMax=1)
     ours, theirs = socket.socketpair()
     with ours, theirs:
         process = start(net, "-j", "gpu", "echo; exec cat", stdin=theirs)
