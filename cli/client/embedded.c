@@ -23,7 +23,7 @@ static int locate(struct kf_arena *arena, const char *home, struct place *ret, s
 {
     const char *folder;
     int rc = kf_home_run_folder(arena, home, &folder, err);
-    if (rc == 0)
+    if (rc >= 0)
         *ret = (struct place){home, kf_arena_printf(arena, "ipc://%s/socket", folder),
                               kf_arena_printf(arena, "%s/start.lock", folder),
                               kf_arena_printf(arena, "%s/daemon.lock", folder)};

@@ -68,7 +68,7 @@ static int conclude(const struct outcome *outcome)
 {
     if (outcome->missed + outcome->hits > 1 && outcome->missed)
         kf_tell("%lld of %lld results are not in the cache; `kfleet trace` measures them",
-                (long long)outcome->missed, (long long)(outcome->missed + outcome->hits));
+                (long long)outcome->missed, (long long)outcome->missed + outcome->hits);
     else if (outcome->missed && !outcome->told)
         kf_tell("not in the cache, which is empty; `kfleet trace` measures it");
     return outcome->missed ? KF_EXIT_NOT_CACHED : outcome->invalid ? KF_EXIT_FAILED : KF_EXIT_OK;

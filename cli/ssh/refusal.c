@@ -14,8 +14,8 @@ static const struct {
                             "Someone may be in between. If the host was reinstalled, remove the "
                             "old key with ssh-keygen -R"},
     [KF_REFUSAL_UNKNOWN] = {"Host key verification failed", "the host key is not known",
-                            "Log in once with ssh and check the fingerprint, or set "
-                            "StrictHostKeyChecking accept-new"},
+                            "Log in once with ssh and check the fingerprint, or give "
+                            "--accept-new-host-keys"},
     [KF_REFUSAL_DENIED] = {"Permission denied (", "the login was refused",
                            "Check the user name, and add your key with ssh-copy-id or, if it is "
                            "encrypted, ssh-add"},

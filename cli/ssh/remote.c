@@ -95,8 +95,8 @@ int kf_remote_examine(struct kf_ssh *ssh, struct kf_arena *arena,
                        kf_ssh_last_words(arena, facts[SYSTEM]));
     if (!kf_text_equal(remote.machine, executable->machine))
         return kf_fail(err, -ENOEXEC,
-                       "the host's CPU is %s, and %s is for %s; build kfleet for %s and name it "
-                       "with --binary",
+                       "the host's CPU is %s, and %s is for %s; build kfleet for %s, and use it "
+                       "there or with `deploy --binary`",
                        remote.machine, executable->path, executable->machine, remote.machine);
     long needed = glibc_needed(executable->bytes);
     if (needed > (remote.glibc ? strtol(remote.glibc + strlen("2."), NULL, 10) : 0))

@@ -86,7 +86,7 @@ static int relay(struct kf_context *context, struct tunnel *tunnel, struct kf_er
     struct kf_key keys[2]; /* the agent's secret one, and the coordinator's public one */
     pthread_t thread;
     int rc = prepare(context, tunnel, &door, &keys[0], err);
-    if (rc < 0)
+    if (rc != 0)
         return rc;
     keys[1] = kf_key_public(door.secret.text);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, tunnel->ends) < 0 ||

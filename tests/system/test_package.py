@@ -96,7 +96,7 @@ def test_it_needs_little_and_credits_what_it_links(deb, usr):
     assert (docs / "install.md").exists() and (usr / "share/kfleet/prometheus/alerts.yaml").exists()
     notices = (docs / "third-party-notices").read_text()
     credited = " ".join(re.findall("^======== .*", notices, re.MULTILINE))
-    for library in "zmq", "sodium", "msgpack", "jansson", "event", "sqlite", "yaml", "stdc++":
+    for library in "zmq sodium msgpack jansson event sqlite yaml stdc++ ssh2 ssl zlib".split():
         assert library in credited
     assert "Niels Provos" in notices and str(ROOT) not in notices
 
