@@ -12,7 +12,7 @@
 enum { SHORTEST_ALIVE_SECONDS = 2 };
 
 struct library {
-    struct kf_link link;
+    struct kf_ssh_link link;
     const struct kf_ssh_config *config;
     struct kf_transport transport;
     LIBSSH2_CHANNEL *channel;
@@ -41,7 +41,7 @@ static int open_channel(struct library *library)
     return library->channel ? 0 : libssh2_session_last_errno(library->transport.session);
 }
 
-static int start(struct kf_link *link, const char *command, int64_t deadline_ms,
+static int start(struct kf_ssh_link *link, const char *command, int64_t deadline_ms,
                  struct kf_error *err)
 {
     struct library *library = (struct library *)link;
@@ -68,7 +68,7 @@ static int start(struct kf_link *link, const char *command, int64_t deadline_ms,
     return rc < 0 ? kf_fail(err, -ENOTCONN, "the connection was lost") : 0;
 }
 
-static ssize_t read_stream(struct kf_link *link, int stream, void *data, size_t size)
+static ssize_t read_stream(struct kf_ssh_link *link, int stream, void *data, size_t size)
 {
     ssize_t count = libssh2_channel_read_ex(((struct library *)link)->channel,
                                             stream == 2 ? SSH_EXTENDED_DATA_STDERR : 0, data, size);
@@ -77,7 +77,7 @@ static ssize_t read_stream(struct kf_link *link, int stream, void *data, size_t 
     return count;
 }
 
-static ssize_t write_input(struct kf_link *link, const void *data, size_t size)
+static ssize_t write_input(struct kf_ssh_link *link, const void *data, size_t size)
 {
     struct library *library = (struct library *)link;
     if (library->transport.unsent.size)
@@ -88,14 +88,14 @@ static ssize_t write_input(struct kf_link *link, const void *data, size_t size)
     return count;
 }
 
-static void end_input(struct kf_link *link)
+static void end_input(struct kf_ssh_link *link)
 {
     struct library *library = (struct library *)link;
     library->owes_eof = libssh2_channel_send_eof(library->channel) == LIBSSH2_ERROR_EAGAIN;
 }
 
-static int wait_for(struct kf_link *link, const bool wanted[3], struct pollfd other, int timeout_ms,
-                    struct kf_error *err)
+static int wait_for(struct kf_ssh_link *link, const bool wanted[3], struct pollfd other,
+                    int timeout_ms, struct kf_error *err)
 {
     struct library *library = (struct library *)link;
     if (!wanted[1] && !wanted[2]) { /* the command has ended, and its output waits for a reader */
@@ -117,12 +117,12 @@ static int wait_for(struct kf_link *link, const bool wanted[3], struct pollfd ot
 }
 
 /* If the host has not closed the channel yet, the next start waits for that. */
-static void finish(struct kf_link *link)
+static void finish(struct kf_ssh_link *link)
 {
     free_channel((struct library *)link);
 }
 
-static void close_link(struct kf_link *link)
+static void close_link(struct kf_ssh_link *link)
 {
     struct kf_transport *transport = &((struct library *)link)->transport;
     if (transport->session && libssh2_userauth_authenticated(transport->session))
@@ -217,7 +217,7 @@ static int shake_hands(struct kf_arena *arena, struct library *library,
 }
 
 int kf_link_by_library(struct kf_arena *arena, const struct kf_ssh_config *config,
-                       struct kf_link **ret, struct kf_error *err)
+                       struct kf_ssh_link **ret, struct kf_error *err)
 {
     struct kf_known_host known = {0};
     int rc = check_settings(arena, config, err);
@@ -230,8 +230,8 @@ int kf_link_by_library(struct kf_arena *arena, const struct kf_ssh_config *confi
         return kf_fail(err, -ENOTSUP, "a login without an ed25519 or ECDSA key");
 
     struct library *library = KF_NEW(arena, struct library);
-    library->link =
-        (struct kf_link){start, read_stream, write_input, end_input, wait_for, finish, close_link};
+    library->link = (struct kf_ssh_link){start,    read_stream, write_input, end_input,
+                                         wait_for, finish,      close_link};
     library->config = config;
     rc = kf_transport_open(arena, config, &library->transport, err);
     if (rc == 0)

@@ -12,14 +12,14 @@
 #define GREETING "kfleet-is-in"
 
 struct program {
-    struct kf_link link;
+    struct kf_ssh_link link;
     struct kf_arena *arena;
     struct kf_child master, command;
     char *folder;
     const char *control_path;
 };
 
-static int start(struct kf_link *link, const char *command, int64_t deadline_ms,
+static int start(struct kf_ssh_link *link, const char *command, int64_t deadline_ms,
                  struct kf_error *err)
 {
     (void)deadline_ms;
@@ -32,23 +32,23 @@ static int start(struct kf_link *link, const char *command, int64_t deadline_ms,
     return kf_child_start(program->arena, &argv, false, &program->command, err);
 }
 
-static ssize_t read_stream(struct kf_link *link, int stream, void *data, size_t size)
+static ssize_t read_stream(struct kf_ssh_link *link, int stream, void *data, size_t size)
 {
     return kf_socket_read(((struct program *)link)->command.fds[stream], data, size);
 }
 
-static ssize_t write_input(struct kf_link *link, const void *data, size_t size)
+static ssize_t write_input(struct kf_ssh_link *link, const void *data, size_t size)
 {
     return kf_socket_write(((struct program *)link)->command.fds[0], data, size);
 }
 
-static void end_input(struct kf_link *link)
+static void end_input(struct kf_ssh_link *link)
 {
     shutdown(((struct program *)link)->command.fds[0], SHUT_WR);
 }
 
-static int wait_for(struct kf_link *link, const bool wanted[3], struct pollfd other, int timeout_ms,
-                    struct kf_error *err)
+static int wait_for(struct kf_ssh_link *link, const bool wanted[3], struct pollfd other,
+                    int timeout_ms, struct kf_error *err)
 {
     struct program *program = (struct program *)link;
     struct pollfd fds[5] = {[3] = other, [4] = {.fd = program->master.fds[0]}};
@@ -58,12 +58,12 @@ static int wait_for(struct kf_link *link, const bool wanted[3], struct pollfd ot
     return fds[4].revents ? kf_fail(err, -ENOTCONN, "the connection was lost") : 0;
 }
 
-static void finish(struct kf_link *link)
+static void finish(struct kf_ssh_link *link)
 {
     kf_child_stop(&((struct program *)link)->command, 0);
 }
 
-static void close_link(struct kf_link *link)
+static void close_link(struct kf_ssh_link *link)
 {
     struct program *program = (struct program *)link;
     kf_child_stop(&program->master, 0);
@@ -92,7 +92,7 @@ static int await_login(struct program *program, int64_t patience_ms, struct kf_e
 }
 
 int kf_link_by_program(struct kf_arena *arena, const struct kf_ssh_config *config,
-                       struct kf_link **ret, struct kf_error *err)
+                       struct kf_ssh_link **ret, struct kf_error *err)
 {
     struct program *program = KF_NEW(arena, struct program);
     *program = (struct program){

@@ -16,7 +16,7 @@
 struct kf_ssh {
     struct kf_arena arena;
     struct kf_ssh_config config;
-    struct kf_link *link;
+    struct kf_ssh_link *link;
     bool lost;
 };
 
@@ -26,7 +26,7 @@ struct stream {
 };
 
 struct exchange {
-    struct kf_link *link;
+    struct kf_ssh_link *link;
     struct kf_hex mark;
     int fd; /* of kf_ssh_join, or -1 */
     struct kf_buf input;
@@ -125,7 +125,7 @@ static bool take_input(struct exchange *exchange)
 
 static bool send_input(struct exchange *exchange)
 {
-    struct kf_link *link = exchange->link;
+    struct kf_ssh_link *link = exchange->link;
     if (!has_input(exchange)) {
         if (exchange->input_complete && !exchange->input_ended)
             link->end_input(link);
