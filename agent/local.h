@@ -27,7 +27,7 @@ struct kf_finding {
     const char *check;
     bool ok;
     const char *found;
-    const char *fix; /* NULL if it is ok */
+    const char *fix; /* with ok: what only some kinds of job lack */
 };
 struct kf_findings {
     KF_LIST(struct kf_finding);

@@ -31,10 +31,11 @@ static void examine_environments(struct kf_arena *arena, const struct kf_fleet_s
             continue;
         const char *found = line->env ? kf_env_describe(arena, line->env)
                                       : kf_text_or(line->problem, "still finding out");
+        bool lacks = line->problem && !is_essential(line->kind);
         *KF_PUSH(arena, findings) = (struct kf_finding){
             stack ? line->kind
                   : kf_arena_printf(arena, "%s/%s %s", line->target, line->stack, line->kind),
-            !line->problem || !is_essential(line->kind), found, NULL};
+            !line->problem || lacks, lacks ? "such jobs cannot run" : found, lacks ? found : NULL};
     }
 }
 
@@ -128,7 +129,10 @@ static int run(struct kf_context *context, struct kf_error *err)
         ok &= finding->ok;
         if (out->format != KF_FORMAT_TEXT)
             continue;
-        kf_page_field(out, finding->ok ? "ok" : "PROBLEM",
+        kf_page_field(out,
+                      !finding->ok   ? "PROBLEM"
+                      : finding->fix ? "lacks"
+                                     : "ok",
                       kf_arena_printf(context->arena, "%s:", finding->check), finding->found);
         if (finding->fix)
             kf_page_field(out, NULL, "fix:", finding->fix);

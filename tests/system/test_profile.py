@@ -48,7 +48,8 @@ class Lab(Fleet):
         return record
 
     def finding(self, kind):
-        checks = {line["check"]: line["found"] for line in self.json("doctor", status=None)}
+        findings = self.json("doctor", status=None)
+        checks = {line["check"]: line["fix"] or line["found"] for line in findings}
         return checks.get(f"default/s {kind}", "")
 
 

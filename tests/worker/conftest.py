@@ -7,18 +7,9 @@ import sys
 from typing import Iterator
 
 import pytest
-from harness import SOURCE, Parent, Slot
+from harness import PYTHONS, SOURCE, VARIABLES, Parent, Slot
 
 sys.path.insert(0, str(SOURCE))
-
-PYTHONS = {
-    "old": os.getenv("KFLEET_TEST_PYTHON_OLD", "/usr/bin/python3"),
-    "new": os.getenv(
-        "KFLEET_TEST_PYTHON_NEW", os.path.expanduser("~/.cache/kfleet/torch2/bin/python")
-    ),
-}
-# One thread: idle OpenMP threads spin, which slows a busy machine many times over.
-VARIABLES = {"PATH": "/usr/bin:/bin", "OMP_NUM_THREADS": "1"}
 
 
 @pytest.fixture(scope="session", params=PYTHONS)

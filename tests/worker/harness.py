@@ -20,6 +20,14 @@ _Self = TypeVar("_Self")
 ROOT = Path(__file__).resolve().parents[2]
 SOURCE = ROOT / "agent" / "worker"
 PATIENCE_S = 120
+PYTHONS = {
+    "old": os.getenv("KFLEET_TEST_PYTHON_OLD", "/usr/bin/python3"),
+    "new": os.getenv(
+        "KFLEET_TEST_PYTHON_NEW", os.path.expanduser("~/.cache/kfleet/torch2/bin/python")
+    ),
+}
+# One thread: idle OpenMP threads spin, which slows a busy machine many times over.
+VARIABLES = {"PATH": "/usr/bin:/bin", "OMP_NUM_THREADS": "1"}
 
 # Stands in for the supervisor: kills its process group once the control pipe closes.
 SUPERVISOR = ["/bin/sh", "-c", "read line <&3; kill -KILL 0", "supervise"]

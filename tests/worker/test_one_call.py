@@ -6,8 +6,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from conftest import PYTHONS, VARIABLES
-from harness import SOURCE, Json, request, tensor
+from harness import PYTHONS, SOURCE, VARIABLES, Json, request, tensor
 
 # The real entry point, with a line printed where a GPU would get its marking kernel.
 MARKED = """
