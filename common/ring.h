@@ -40,11 +40,16 @@ static inline void kf_ring_push_back(struct kf_ring *head, struct kf_ring *link)
     kf_ring_push_front(head->previous ? head->previous : head, link);
 }
 
+#ifdef __clang_analyzer__
+/* It cannot know that a link's neighbours point back at it, and would see freed members. */
+void *kf_ring_after(const struct kf_ring *head, const struct kf_ring *link, size_t offset);
+#else
 static inline void *kf_ring_after(const struct kf_ring *head, const struct kf_ring *link,
                                   size_t offset)
 {
     return !link->next || link->next == head ? NULL : (char *)link->next - offset;
 }
+#endif
 
 /* NULL if it is empty. */
 #define KF_RING_FIRST(head, type, member)                                                          \

@@ -164,6 +164,7 @@ TEST(names_match_exactly)
     flops_unknown("add__ self=A[4] other=B[4]");
 
     struct kf_trace_result custom = traced("mm self=A[4,8] mat2=B[8,5]");
+    unit_require(custom.calls.items, "no call was read\n");
     custom.calls.items->name = "mine::mm";
     assert_false(roofline_on(&h100, &plain, custom).flops.has);
 }
