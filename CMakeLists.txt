@@ -8,6 +8,7 @@ endif()
 string(COMPARE EQUAL "${CMAKE_BUILD_TYPE}" Release is_release)
 option(KFLEET_PORTABLE "Link every library but glibc statically" ${is_release})
 option(KFLEET_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(KFLEET_FUZZ "Build the fuzz targets for libFuzzer, with clang" OFF)
 option(KFLEET_WERROR "Make warnings errors" OFF)
 option(KFLEET_TESTS "Build the C tests and benchmarks" OFF)
 
@@ -25,6 +26,10 @@ if(KFLEET_SANITIZE)
   add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+  add_compile_definitions(KF_SANITIZE)
+endif()
+if(KFLEET_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link -Wno-missing-field-initializers)
 endif()
 
 include(GNUInstallDirs)

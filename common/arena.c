@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef KF_SANITIZE
 /* One block an allocation, so that the sanitizer sees every overrun. */
 enum { FIRST_BLOCK = 1, LARGEST_BLOCK = 1, ALIGNMENT = 1 };
 #else

@@ -13,6 +13,7 @@ foreach(unit IN LISTS units)
   add_test(NAME ${layer}/${name} COMMAND ${program})
 endforeach()
 
+add_subdirectory(fuzz)
 add_subdirectory(sim)
 
 add_executable(simulated_agents bench/simulated_agents.c)

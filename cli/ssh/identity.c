@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 /* libssh2 1.10 leaks two of libcrypto's numbers when it reads an ECDSA key, out of our reach. */
-#ifdef __SANITIZE_ADDRESS__
+#ifdef KF_SANITIZE
 #include <sanitizer/lsan_interface.h>
 #define EXCUSING_LEAKS(statement) (__lsan_disable(), (statement), __lsan_enable())
 #else

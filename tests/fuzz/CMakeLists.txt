@@ -1,0 +1,18 @@
+# NAME.c is a target for libFuzzer. Without that, it replays the inputs in data/fuzz/NAME.
+file(GLOB targets CONFIGURE_DEPENDS *.c)
+list(FILTER targets EXCLUDE REGEX "/replay\\.c$")
+add_library(replay OBJECT replay.c)
+target_link_libraries(replay PRIVATE kf_common)
+
+foreach(source IN LISTS targets)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(fuzz_${name} ${source})
+  target_link_libraries(fuzz_${name} PRIVATE kf_cli)
+  target_link_options(fuzz_${name} PRIVATE -Wl,--gc-sections)
+  if(KFLEET_FUZZ)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_link_libraries(fuzz_${name} PRIVATE replay)
+    add_test(NAME fuzz/${name} COMMAND fuzz_${name} ${PROJECT_SOURCE_DIR}/tests/data/fuzz/${name})
+  endif()
+endforeach()
