@@ -74,11 +74,19 @@ int kf_enum_find(const char *const *names, const char *name, size_t length)
     return -1;
 }
 
-int kf_table_check_required(const struct kf_table *table, uint64_t seen, struct kf_error *err)
+int kf_table_check_required(const struct kf_table *table, const void *record, uint64_t seen,
+                            struct kf_error *err)
 {
-    for (size_t i = 0; i < table->count; i++)
-        if (table->fields[i].flags & KF_REQUIRED && !(seen >> i & 1))
-            return kf_fail(err, -EBADMSG, "the field '%s' is missing", table->fields[i].name);
+    for (size_t i = 0; i < table->count; i++) {
+        const struct kf_field *field = &table->fields[i];
+        if (!(field->flags & KF_REQUIRED))
+            continue;
+        if (!(seen >> i & 1))
+            return kf_fail(err, -EBADMSG, "the field '%s' is missing", field->name);
+        /* It would be left out when packed again, and the next reader would refuse that. */
+        if (field->type != KF_ENUM && kf_field_is_default(field, record))
+            return kf_fail(err, -EBADMSG, "the field '%s' is zero or empty", field->name);
+    }
     return 0;
 }
 

@@ -105,7 +105,8 @@ const struct kf_field *kf_table_find(const struct kf_table *table, const char *n
 /* -1 if the name is not there. */
 int kf_enum_find(const char *const *names, const char *name, size_t length);
 /* `seen` has a bit for each field that was decoded. */
-int kf_table_check_required(const struct kf_table *table, uint64_t seen, struct kf_error *err);
+int kf_table_check_required(const struct kf_table *table, const void *record, uint64_t seen,
+                            struct kf_error *err);
 /* Says which type was expected. */
 int kf_field_mismatch(const struct kf_field *field, struct kf_error *err);
 /* Copies `record` and all that it points to. */

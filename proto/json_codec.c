@@ -177,7 +177,7 @@ static int read_struct(struct kf_arena *arena, const struct kf_table *table, con
         if (rc < 0)
             return kf_wrap(err, rc, "%s", field->name);
     }
-    return kf_table_check_required(table, seen, err);
+    return kf_table_check_required(table, record, seen, err);
 }
 
 int kf_json_parse(struct kf_arena *arena, const struct kf_table *table, struct kf_bytes text,

@@ -179,7 +179,7 @@ static int read_struct(const struct unpacker *in, const struct kf_table *table,
         if (rc < 0)
             return kf_wrap(in->err, rc, "%s", field->name);
     }
-    return kf_table_check_required(table, seen, in->err);
+    return kf_table_check_required(table, record, seen, in->err);
 }
 
 int kf_unpack(struct kf_arena *arena, const struct kf_table *table, struct kf_bytes packed,
