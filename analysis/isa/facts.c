@@ -11,10 +11,15 @@ struct key {
 /* clang-format on */
 
 static const struct key directives[] = {
-    KEY("next_free_vgpr", RESERVED_VGPRS),    KEY("next_free_sgpr", RESERVED_SGPRS),
-    KEY("group_segment_fixed_size", LDS),     KEY("private_segment_fixed_size", SCRATCH),
-    KEY("wavefront_size32", WAVE32),          KEY("workgroup_processor_mode", WGP_MODE),
-    KEY("uses_dynamic_stack", DYNAMIC_STACK), {0},
+    KEY("next_free_vgpr", RESERVED_VGPRS),
+    KEY("next_free_sgpr", RESERVED_SGPRS),
+    KEY("group_segment_fixed_size", LDS),
+    KEY("private_segment_fixed_size", SCRATCH),
+    KEY("user_sgpr_private_segment_buffer", SCRATCH_IS_BUFFER),
+    KEY("wavefront_size32", WAVE32),
+    KEY("workgroup_processor_mode", WGP_MODE),
+    KEY("uses_dynamic_stack", DYNAMIC_STACK),
+    {0},
 };
 
 static const struct key comments[] = {

@@ -24,13 +24,11 @@ static void set_registers(const struct kf_function *function, const struct kf_am
     kernel->agpr_count = fact(function, KF_FACT_AGPRS);
     kernel->arch_vgpr_count = fact(function, KF_FACT_ARCH_VGPRS);
     struct kf_opt_int used = fact(function, KF_FACT_VGPRS);
-    if (!kernel->agpr_count.value)
-        used = either(used, kernel->arch_vgpr_count);
-    kernel->vgpr_count = either(used, kernel->reserved_vgpr_count);
     if (target && !target->has_agprs)
         kernel->agpr_count = KF_SOME_INT(0);
     if (kernel->agpr_count.has && !kernel->agpr_count.value)
-        kernel->arch_vgpr_count = either(kernel->arch_vgpr_count, used);
+        used = kernel->arch_vgpr_count = either(used, kernel->arch_vgpr_count);
+    kernel->vgpr_count = either(used, kernel->reserved_vgpr_count);
     struct kf_opt_int padding = fact(function, KF_FACT_LEAST_RESERVED_VGPRS);
     if (padding.has && used.has)
         kernel->reserved_vgpr_count = KF_SOME_INT(KF_MAX(padding.value, used.value));
@@ -141,6 +139,10 @@ void kf_function_describe(struct kf_arena *arena, const struct kf_function *func
     set_registers(function, target, ret);
     if (kf_instruction_total(&function->counts))
         set_instructions(&function->counts, ret);
+    if (ret->scratch_size.value && fact(function, KF_FACT_SCRATCH_IS_BUFFER).value) {
+        ret->global_load_count.value -= function->counts.first_base_loads;
+        ret->global_store_count.value -= function->counts.first_base_stores;
+    }
     warn_of_resources(arena, function, ret);
 
     struct kf_opt_int wgp_mode = fact(function, KF_FACT_WGP_MODE);

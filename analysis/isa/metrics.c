@@ -33,8 +33,8 @@ enum {
     X(fma_count, ASM, NULL, "v_fma, v_pk_fma and each half of a v_dual_ pair that is one") \
     X(barrier_count, ALL, NULL, "Workgroup barriers; a signal and its wait are one") \
     X(full_stall_count, ASM, NULL, "Waits that take a memory counter to zero, such as vmcnt(0)") \
-    X(global_load_count, ASM, NULL, "global_, buffer_ and flat_ loads that reload no spill") \
-    X(global_store_count, ASM, NULL, "global_, buffer_ and flat_ stores that are no spill") \
+    X(global_load_count, ASM, NULL, "global_, buffer_ and flat_ loads, but for spills and scratch buffers") \
+    X(global_store_count, ASM, NULL, "global_, buffer_ and flat_ stores, but for spills and scratch buffers") \
     X(lds_ops_count, ASM, NULL, "ds_ instructions other than permutes and swizzles") \
     X(mix_valu, ASM, NULL, "v_ instructions that are not in mix_mfma or mix_spill") \
     X(mix_salu, ASM, NULL, "s_ instructions that are not in mix_smem or mix_sync") \

@@ -65,6 +65,16 @@ static bool is_scalar_memory(struct kf_span rest)
            kf_span_starts(rest, "prefetch_") || kf_span_starts(rest, "mem");
 }
 
+/* `operands` are those of an s_add_u32. */
+static void note_base(struct kf_instruction_counts *counts, struct kf_span operands)
+{
+    int64_t source;
+    counts->has_first_base = kf_span_take(&operands, " s") &&
+                             kf_span_number(&operands, &counts->first_base) &&
+                             kf_span_take(&operands, ", s") && kf_span_number(&operands, &source) &&
+                             source == counts->first_base;
+}
+
 static void count_scalar(struct kf_instruction_counts *counts, struct kf_span rest)
 {
     if (kf_span_take(&rest, "wait")) {
@@ -79,18 +89,32 @@ static void count_scalar(struct kf_instruction_counts *counts, struct kf_span re
         counts->salu++;
         counts->ends += kf_span_starts(rest, "endpgm");
         counts->returns += kf_span_starts(rest, "setpc");
+        if (!counts->has_first_base && kf_span_take(&rest, "add_u32"))
+            note_base(counts, rest);
     }
 }
 
-static void count_memory(struct kf_instruction_counts *counts, struct kf_span rest, bool global)
+enum space { GLOBAL, BUFFER, SCRATCH };
+
+static void count_memory(struct kf_instruction_counts *counts, struct kf_span rest,
+                         enum space space)
 {
     if (is_marked_spill(rest)) {
         counts->spill++;
         return;
     }
     counts->vmem++;
-    counts->loads += global && kf_span_starts(rest, "load");
-    counts->stores += global && kf_span_starts(rest, "store");
+    if (space == SCRATCH)
+        return;
+    bool loads = kf_span_starts(rest, "load"), stores = kf_span_starts(rest, "store");
+    counts->loads += loads;
+    counts->stores += stores;
+    int64_t base;
+    if (space == BUFFER && counts->has_first_base && kf_span_pass(&rest, "s[") &&
+        kf_span_number(&rest, &base) && base == counts->first_base) {
+        counts->first_base_loads += loads;
+        counts->first_base_stores += stores;
+    }
 }
 
 static void count_lds(struct kf_instruction_counts *counts, struct kf_span rest)
@@ -108,12 +132,13 @@ bool kf_count_instruction(struct kf_instruction_counts *counts, struct kf_span l
         count_scalar(counts, line);
     else if (kf_span_take(&line, "ds_"))
         count_lds(counts, line);
-    else if (kf_span_take(&line, "global_") || kf_span_take(&line, "buffer_") ||
-             kf_span_take(&line, "flat_") || kf_span_take(&line, "tbuffer_") ||
-             kf_span_take(&line, "image_"))
-        count_memory(counts, line, true);
+    else if (kf_span_take(&line, "global_") || kf_span_take(&line, "flat_") ||
+             kf_span_take(&line, "tbuffer_") || kf_span_take(&line, "image_"))
+        count_memory(counts, line, GLOBAL);
+    else if (kf_span_take(&line, "buffer_"))
+        count_memory(counts, line, BUFFER);
     else if (kf_span_take(&line, "scratch_"))
-        count_memory(counts, line, false);
+        count_memory(counts, line, SCRATCH);
     else
         return false;
     return true;

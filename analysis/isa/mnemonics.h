@@ -9,6 +9,10 @@ struct kf_instruction_counts {
     /* And some also in these. */
     int64_t packed, fma, lane_moves, barriers, full_stalls, loads, stores, lds_accesses;
     int64_t ends, returns;
+    /* Before gfx940 and gfx11, scratch is a buffer. Its descriptor is in the SGPRs to which the
+     * prologue first adds an offset; these are the loads and stores through those SGPRs. */
+    bool has_first_base;
+    int64_t first_base, first_base_loads, first_base_stores;
 };
 
 /* `line` starts at the mnemonic, and has its comment. False if it is no AMDGCN instruction. */

@@ -77,7 +77,7 @@ struct kf_span kf_span_name(struct kf_span *span, const char *stops);
 /* Takes decimal or 0x digits. A number above 2^31 is refused, so that sums cannot overflow. */
 bool kf_span_number(struct kf_span *span, int64_t *ret);
 
-static inline char *kf_span_copy(struct kf_arena *arena, struct kf_span span)
+static inline char *kf_span_copy(struct kf_arena *into, struct kf_span span)
 {
-    return kf_arena_copy(arena, span.at, kf_span_size(span));
+    return kf_arena_copy(into, span.at, kf_span_size(span));
 }

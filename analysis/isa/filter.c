@@ -1,0 +1,133 @@
+#include "analysis/isa/filter.h"
+
+#include "analysis/isa/metrics.h"
+#include "analysis/isa/span.h"
+#include "common/text.h"
+
+#include <strings.h>
+
+enum { BELOW = 1, EQUAL = 2, ABOVE = 4 };
+
+struct kf_scope_comparison {
+    bool after_or;
+    size_t metric;
+    unsigned accepted; /* of the three outcomes */
+    double number;
+    const char *text;
+};
+
+static int parse_metric(const char *name, size_t *ret, struct kf_error *err)
+{
+    struct kf_nearest nearest = {.word = name};
+    for (size_t i = 0; i < kf_scope_kernel_table.count; i++) {
+        const struct kf_field *field = &kf_scope_kernel_table.fields[i];
+        const char *alias = kf_text_or(kf_scope_metrics[i].alias, field->name);
+        if (field->list)
+            continue;
+        if (strcasecmp(name, field->name) == 0 || strcasecmp(name, alias) == 0) {
+            *ret = i;
+            return 0;
+        }
+        kf_nearest_offer(&nearest, field->name);
+        kf_nearest_offer(&nearest, alias);
+    }
+    if (!*name)
+        return kf_fail(err, -EINVAL,
+                       "a metric is missing; write as in 'spills > 0 and vgpr < 128'");
+    return kf_fail(err, -EINVAL, "'%.100s' is none of the metrics in `kfleet scope metrics`%s",
+                   name, kf_nearest_hint(&nearest));
+}
+
+static unsigned parse_operator(struct kf_span *rest)
+{
+    static const struct {
+        const char *text;
+        unsigned accepted;
+    } operators[] = {{">=", ABOVE | EQUAL}, {"<=", BELOW | EQUAL}, {"==", EQUAL},
+                     {"!=", ABOVE | BELOW}, {">", ABOVE},          {"<", BELOW}};
+    kf_span_skip_blanks(rest);
+    for (size_t i = 0; i < KF_COUNT(operators); i++)
+        if (kf_span_take(rest, operators[i].text))
+            return operators[i].accepted;
+    return 0;
+}
+
+static int parse_comparison(struct kf_arena *arena, struct kf_span *rest,
+                            struct kf_scope_comparison *ret, struct kf_error *err)
+{
+    const char *name = kf_span_copy(arena, kf_span_name(rest, "<>=!"));
+    int rc = parse_metric(name, &ret->metric, err);
+    if (rc < 0)
+        return rc;
+    if (!(ret->accepted = parse_operator(rest)))
+        return kf_fail(err, -EINVAL, "after '%s' comes one of > < >= <= == !=", name);
+    ret->text = kf_span_copy(arena, kf_span_name(rest, ""));
+    enum kf_type type = kf_scope_kernel_table.fields[ret->metric].type;
+    bool truth = false;
+    if (type == KF_TEXT &&
+        (!*ret->text || (ret->accepted != EQUAL && ret->accepted != (ABOVE | BELOW))))
+        return kf_fail(err, -EINVAL, "'%s' is text: compare it to a word with == or !=", name);
+    if (type == KF_BOOL && !kf_parse_bool(ret->text, &truth))
+        return kf_fail(err, -EINVAL, "'%s' is true or false, not '%.100s'", name, ret->text);
+    ret->number = truth;
+    if (type != KF_TEXT && type != KF_BOOL && !kf_parse_float(ret->text, &ret->number))
+        return kf_fail(err, -EINVAL, "'%s' needs a number such as 12.5, not '%.100s'", name,
+                       ret->text);
+    return 0;
+}
+
+int kf_scope_filter_parse(struct kf_arena *arena, const char *text, struct kf_scope_filter *ret,
+                          struct kf_error *err)
+{
+    struct kf_span rest = {text, text + strlen(text)};
+    struct kf_scope_filter filter = {0};
+    for (const char *joint = "and"; *joint; joint = kf_span_copy(arena, kf_span_word(&rest))) {
+        struct kf_scope_comparison *comparison = KF_PUSH(arena, &filter);
+        comparison->after_or = strcasecmp(joint, "or") == 0;
+        if (!comparison->after_or && strcasecmp(joint, "and") != 0)
+            return kf_fail(err, -EINVAL, "join comparisons with 'and' or 'or', not '%.100s'",
+                           joint);
+        int rc = parse_comparison(arena, &rest, comparison, err);
+        if (rc < 0)
+            return rc;
+    }
+    *ret = filter;
+    return 0;
+}
+
+static unsigned order(double a, double b)
+{
+    return a < b ? BELOW : a > b ? ABOVE : EQUAL;
+}
+
+/* 0 if the metric is not known. */
+static unsigned compare(const struct kf_scope_comparison *comparison,
+                        const struct kf_scope_kernel *kernel)
+{
+    const struct kf_field *field = &kf_scope_kernel_table.fields[comparison->metric];
+    const void *value = (const char *)kernel + field->offset;
+    if (!kf_scope_metric_applies(comparison->metric, kernel->format))
+        return 0;
+    if (field->type == KF_BOOL)
+        return order(*(const bool *)value, comparison->number);
+    if (kf_field_is_default(field, kernel))
+        return 0;
+    if (field->type == KF_TEXT)
+        return order(strcmp(*(const char *const *)value, comparison->text), 0);
+    return order(field->type == KF_OPT_INT ? (double)((const struct kf_opt_int *)value)->value
+                                           : ((const struct kf_opt_float *)value)->value,
+                 comparison->number);
+}
+
+bool kf_scope_filter_accepts(const struct kf_scope_filter *filter,
+                             const struct kf_scope_kernel *kernel)
+{
+    bool holds = true;
+    KF_EACH (comparison, *filter) {
+        if (comparison->after_or && holds)
+            break;
+        holds =
+            (holds || comparison->after_or) && compare(comparison, kernel) & comparison->accepted;
+    }
+    return holds;
+}
