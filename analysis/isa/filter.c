@@ -113,7 +113,7 @@ static unsigned compare(const struct kf_scope_comparison *comparison,
     if (kf_field_is_default(field, kernel))
         return 0;
     if (field->type == KF_TEXT)
-        return order(strcmp(*(const char *const *)value, comparison->text), 0);
+        return kf_text_equal(*(const char *const *)value, comparison->text) ? EQUAL : ABOVE;
     return order(field->type == KF_OPT_INT ? (double)((const struct kf_opt_int *)value)->value
                                            : ((const struct kf_opt_float *)value)->value,
                  comparison->number);

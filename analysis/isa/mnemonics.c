@@ -75,6 +75,14 @@ static void note_base(struct kf_instruction_counts *counts, struct kf_span opera
                              source == counts->first_base;
 }
 
+/* A disassembly, known by its // comments, shows the filler between one kernel and the next. */
+static bool is_filler(const struct kf_instruction_counts *counts, struct kf_span rest)
+{
+    return kf_span_starts(rest, "code_end") ||
+           (kf_span_starts(rest, "nop") && counts->ends &&
+            counts->total_at_end == kf_instruction_total(counts) && kf_span_has(rest, "//"));
+}
+
 static void count_scalar(struct kf_instruction_counts *counts, struct kf_span rest)
 {
     if (kf_span_take(&rest, "wait")) {
@@ -85,9 +93,12 @@ static void count_scalar(struct kf_instruction_counts *counts, struct kf_span re
         counts->barriers += !kf_span_starts(rest, "_") || kf_span_starts(rest, "_signal");
     } else if (is_scalar_memory(rest)) {
         counts->smem++;
-    } else if (!kf_span_starts(rest, "code_end")) {
+    } else if (!is_filler(counts, rest)) {
         counts->salu++;
-        counts->ends += kf_span_starts(rest, "endpgm");
+        if (kf_span_starts(rest, "endpgm")) {
+            counts->ends++;
+            counts->total_at_end = kf_instruction_total(counts);
+        }
         counts->returns += kf_span_starts(rest, "setpc");
         if (!counts->has_first_base && kf_span_take(&rest, "add_u32"))
             note_base(counts, rest);

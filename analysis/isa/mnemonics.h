@@ -8,7 +8,7 @@ struct kf_instruction_counts {
     int64_t valu, mfma, smfmac, wmma, salu, vmem, smem, lds, sync, spill, agpr_spills;
     /* And some also in these. */
     int64_t packed, fma, lane_moves, barriers, full_stalls, loads, stores, lds_accesses;
-    int64_t ends, returns;
+    int64_t ends, returns, total_at_end;
     /* Before gfx940 and gfx11, scratch is a buffer. Its descriptor is in the SGPRs to which the
      * prologue first adds an offset; these are the loads and stores through those SGPRs. */
     bool has_first_base;

@@ -88,7 +88,11 @@ def test_triton_output_agrees_with_its_own_metadata(local, stem, tile, waves):
 
 @pytest.mark.parametrize(
     ("beside", "advice"),
-    [(None, "keep its JSON"), ('{"shared": ', "not valid JSON"), ('{"name": "x", "shared": 9}', "")],
+    [
+        (None, "keep its JSON"),
+        ('{"shared": ', "not valid JSON"),
+        ('{"name": "x", "shared": 9}', ""),
+    ],
 )
 def test_without_its_json_a_triton_kernel_has_only_a_bound(local, beside, advice):
     shutil.copy(TRITON / "matmul_128x128x64_gfx942.amdgcn", local.folder / "k.amdgcn")

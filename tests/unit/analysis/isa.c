@@ -60,6 +60,16 @@ TEST(mnemonics_fall_into_their_families)
     assert_false(kernel->vgpr_count.has || kernel->spill_count.has || kernel->waves_per_simd.has);
 }
 
+TEST(a_disassembly_has_kernels_and_filler)
+{
+    first_of("a.s", "0000000000000000 <one>:\n\ts_nop 0 // 0: BF800000\n"
+                    "0000000000000004 <L0>:\n\ts_endpgm // 4: BF810000\n\ts_nop 0 // 8: BF800000\n"
+                    "0000000000000100 <two>:\n\ts_endpgm // 100: BF810000\n");
+    assert_int_equal(kernels.count, 2);
+    assert_known(kernels.items[0].instruction_count, 2);
+    assert_string_equal(kernels.items[1].kernel_name, "two");
+}
+
 TEST(a_full_stall_takes_a_memory_counter_to_zero)
 {
     static const struct {
@@ -303,6 +313,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         UNIT(mnemonics_fall_into_their_families),
+        UNIT(a_disassembly_has_kernels_and_filler),
         UNIT(a_full_stall_takes_a_memory_counter_to_zero),
         UNIT(an_expression_is_not_taken_for_its_first_number),
         UNIT(an_unknown_architecture_has_no_occupancy),
