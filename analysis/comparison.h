@@ -37,6 +37,7 @@ struct kf_compared_group {
 /* One request in one group. */
 struct kf_compared {
     const struct kf_trace_request *request; /* without the settings that the sides name */
+    bool unbuilt;                           /* a point of a sweep; `request` is empty */
     const char *summary;                    /* the request in a line */
     struct kf_label label;
     double weight; /* 1 unless a sweep gave one */
@@ -73,6 +74,7 @@ struct kf_comparison {
         KF_LIST(struct kf_compared_group *);
     } groups;
     int64_t pairs, blocking;
+    enum kf_pairing paired; /* how it came out */
 
     /* Private. */
     struct {
@@ -85,11 +87,12 @@ struct kf_comparison {
 /* These borrow nothing from the record, and pass over any that is not a trace. */
 
 /* Of a side's records for one request and environment, the last one added counts. But an unfit one
- * never displaces a fit one. A request that only ever failed has no row, unless it is expected. */
+ * never displaces a fit one, nor a failure of A's a time. A request that was never timed has no
+ * row, unless it is expected. */
 int kf_comparison_add(struct kf_comparison *comparison, enum kf_side side,
                       const struct kf_record *record, struct kf_error *err);
-/* Gives the record's request a row whatever the sides have. The weights of a request that is
- * expected several times add up, so pass one record for each entry of a sweep. */
+/* Gives the record's request a row whatever the sides have. Weights add up if a batch has the
+ * request several times in one place. */
 void kf_comparison_expect(struct kf_comparison *comparison, const struct kf_record *record);
 bool kf_comparison_expects(struct kf_comparison *comparison, const struct kf_record *record);
 

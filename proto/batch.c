@@ -67,8 +67,9 @@ static const struct kf_field kf_batch_list_fields[] = {
 KF_TABLE(kf_batch_list);
 
 static const struct kf_field kf_query_fields[] = {
-    {KF_FIELD(kf_query, batch)}, {KF_FIELD(kf_query, on)},      {KF_FIELD(kf_query, kind)},
-    {KF_FIELD(kf_query, op)},    {KF_FIELD(kf_query, history)}, {KF_FIELD(kf_query, after)},
+    {KF_FIELD(kf_query, batch)},    {KF_FIELD(kf_query, on)},       {KF_FIELD(kf_query, kind)},
+    {KF_FIELD(kf_query, op)},       {KF_FIELD(kf_query, history)},  {KF_FIELD(kf_query, after)},
+    {KF_FIELD(kf_query, failures)}, {KF_FIELD(kf_query, uncached)},
 };
 KF_TABLE(kf_query);
 

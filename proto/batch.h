@@ -6,6 +6,10 @@
 
 #define KF_MAX_CHUNK_ITEMS 1000
 
+/* The store adds these to a record's flags, to say why its result is not served. */
+#define KF_FLAG_DISTURBED "disturbed"
+#define KF_FLAG_RETRACTED "retracted"
+
 /* use_stack: has the agents that `on` matches take on a stack and look at it afresh. */
 struct kf_stack_use {
     const char *on;
@@ -84,6 +88,8 @@ struct kf_query {
     const char *kind, *op;
     bool history; /* also results that later ones replaced */
     int64_t after;
+    bool failures; /* also jobs that ran and failed */
+    bool uncached; /* only the results of items that were kept out of the cache */
 };
 extern const struct kf_table kf_query_table;
 

@@ -43,7 +43,9 @@ bool kf_offer_serves(const struct kf_host *host, const struct kf_offer *offer,
         !kf_selector_takes_host(selector, host->target, host->name))
         return false;
     struct kf_env env =
-        kf_selector_names_version(selector) ? env_to_match(host, offer) : offer->env;
+        kf_selector_names_version(selector) && !kf_selector_has(selector, KF_TERM_ENV)
+            ? env_to_match(host, offer)
+            : offer->env;
     if (!kf_selector_takes_env(selector, &env))
         return false;
     KF_EACH (index, offer->slots) {

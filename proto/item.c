@@ -9,5 +9,6 @@ static const struct kf_field kf_item_fields[] = {
     {KF_FIELD(kf_item, timeout_s)},
     {KF_FIELD(kf_item, fresh)},
     {KF_FIELD(kf_item, share)},
+    {KF_FIELD(kf_item, uncached)},
 };
 KF_TABLE(kf_item);

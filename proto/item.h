@@ -15,6 +15,7 @@ struct kf_item {
     const char *on;   /* a selector, or NULL */
     double timeout_s; /* 0: the kind's default */
     bool fresh, share;
+    bool uncached; /* it is measured afresh, and its result is stored but never served */
 };
 extern const struct kf_table kf_item_table;
 struct kf_items {

@@ -31,6 +31,7 @@ enum {
     X(JOIN, "join", KF_BY_JOINER)                                                                  \
     X(PING, "ping", KF_BY_ANYONE)                                                                  \
     X(STATUS, "status", KF_BY_READER)                                                              \
+    X(SEATS, "seats", KF_BY_READER)                                                                \
     X(BATCHES, "batches", KF_BY_READER)                                                            \
     X(WATCH, "watch", KF_BY_READER)                                                                \
     X(LOOKUP, "lookup", KF_BY_READER)                                                              \

@@ -7,8 +7,8 @@
 
 enum { MAX_SELECTOR = 1024 };
 
-static const char *const term_keys[] = {"",        "target",  "host", "stack",  "gpu",
-                                        "pytorch", "runtime", "arch", "device", NULL};
+static const char *const term_keys[] = {"",        "target", "host",   "stack", "gpu", "pytorch",
+                                        "runtime", "arch",   "device", "env",   NULL};
 
 static int parse_term(struct kf_arena *arena, const char *text, struct kf_term *term,
                       struct kf_error *err)
@@ -25,9 +25,10 @@ static int parse_term(struct kf_arena *arena, const char *text, struct kf_term *
             return 0;
         kf_nearest_offer(&nearest, term_keys[term->type]);
     }
-    return kf_fail(err, -EINVAL,
-                   "'%s' is none of target, host, stack, gpu, pytorch, runtime, arch and device%s",
-                   nearest.word, kf_nearest_hint(&nearest));
+    return kf_fail(
+        err, -EINVAL,
+        "'%s' is none of target, host, stack, gpu, pytorch, runtime, arch, device and env%s",
+        nearest.word, kf_nearest_hint(&nearest));
 }
 
 int kf_selector_parse(struct kf_arena *arena, const char *text, struct kf_selector *ret,
@@ -56,7 +57,8 @@ bool kf_selector_has(const struct kf_selector *selector, enum kf_term_type type)
 
 bool kf_selector_names_version(const struct kf_selector *selector)
 {
-    return kf_selector_has(selector, KF_TERM_PYTORCH) || kf_selector_has(selector, KF_TERM_RUNTIME);
+    return kf_selector_has(selector, KF_TERM_PYTORCH) ||
+           kf_selector_has(selector, KF_TERM_RUNTIME) || kf_selector_has(selector, KF_TERM_ENV);
 }
 
 bool kf_selector_names_place(const struct kf_selector *selector)
@@ -103,6 +105,13 @@ static bool version_is(const char *version, const char *leading)
            !isdigit((unsigned char)version[length]);
 }
 
+/* Without its tool, so that one term serves a kind and its variants. */
+static bool hash_starts(struct kf_env env, const char *digits)
+{
+    env.tool_version = NULL;
+    return kf_text_starts(kf_hash_hex(kf_env_hash(&env)).text, digits);
+}
+
 bool kf_device_is(const char *device, const char *words)
 {
     size_t length = strlen(words);
@@ -119,6 +128,7 @@ bool kf_selector_takes_env(const struct kf_selector *selector, const struct kf_e
         if ((term->type == KF_TERM_PYTORCH && !version_is(env->pytorch_version, term->value)) ||
             (term->type == KF_TERM_RUNTIME && !version_is(env->runtime_version, term->value)) ||
             (term->type == KF_TERM_DEVICE && !kf_device_is(env->device, term->value)) ||
+            (term->type == KF_TERM_ENV && !hash_starts(*env, term->value)) ||
             (term->type == KF_TERM_ARCH &&
              strcasecmp(kf_text_or(env->gpu_arch, ""), term->value) != 0))
             return false;

@@ -13,6 +13,7 @@ enum kf_term_type {
     KF_TERM_RUNTIME,
     KF_TERM_ARCH,
     KF_TERM_DEVICE,
+    KF_TERM_ENV, /* the start of an environment's hash */
 };
 
 struct kf_term {

@@ -128,6 +128,11 @@ static void print_receipt(struct kf_output *out, const struct kf_batch_info *inf
         kf_render_listing(out, &kf_batch_info_table, info, 1);
 }
 
+static const char *new_batch_id(struct kf_arena *arena)
+{
+    return kf_arena_printf(arena, "%.16s", kf_hash_hex(kf_hash_random()).text);
+}
+
 int kf_run_work(struct kf_context *context, struct kf_work *work, struct kf_error *err)
 {
     bool detach = kf_args_has(&context->args, "detach");
@@ -144,8 +149,7 @@ int kf_run_work(struct kf_context *context, struct kf_work *work, struct kf_erro
         kf_follower_close(&follower, -ECANCELED);
         return rc < 0 ? rc : dry_run(context, work, err);
     }
-    const char *batch =
-        kf_arena_printf(context->arena, "%.16s", kf_hash_hex(kf_hash_random()).text);
+    const char *batch = new_batch_id(context->arena);
     struct kf_batch_info info = {0};
     rc = submit(&follower, work, batch, &info, err);
     if (rc == 0 && detach) {
@@ -156,6 +160,26 @@ int kf_run_work(struct kf_context *context, struct kf_work *work, struct kf_erro
     rc = kf_follower_close(&follower, rc < 0 ? rc : kf_follow(&follower, batch, err));
     bool exists = info.received || rc == -EINTR;
     return rc < 0 && exists ? abandon(context, batch, rc, err) : rc;
+}
+
+int kf_gather(struct kf_context *context, struct kf_work *work, kf_record_hook *hook, void *state,
+              struct kf_error *err)
+{
+    if (!kf_work_count(work))
+        return 0;
+    struct kf_follower follower;
+    kf_follower_open_unseen(&follower, context);
+    context->on_record = hook;
+    context->hook_state = state;
+    kf_client_catch_interrupts();
+    const char *batch = new_batch_id(context->arena);
+    struct kf_batch_info info = {0};
+    int rc = submit(&follower, work, batch, &info, err);
+    rc = kf_follower_close(&follower, rc < 0 ? rc : kf_follow(&follower, batch, err));
+    context->on_record = NULL;
+    if (rc < 0 && (info.received || rc == -EINTR))
+        abandon(context, batch, rc, err);
+    return KF_MIN(rc, 0);
 }
 
 int kf_plan_and_run(struct kf_context *context, const struct kf_planner *planner,

@@ -28,11 +28,16 @@ static void show_progress(void *context, const char *note)
     }
 }
 
-int kf_follower_open(struct kf_follower *follower, struct kf_context *context, struct kf_error *err)
+void kf_follower_open_unseen(struct kf_follower *follower, struct kf_context *context)
 {
     *follower = (struct kf_follower){.context = context};
     context->client.on_delay = show_progress;
     context->client.context = follower;
+}
+
+int kf_follower_open(struct kf_follower *follower, struct kf_context *context, struct kf_error *err)
+{
+    kf_follower_open_unseen(follower, context);
     return kf_open_renderer(context, &follower->renderer, err);
 }
 
@@ -86,7 +91,7 @@ static int call_hook(struct kf_follower *follower, const struct kf_record *recor
 {
     struct kf_context *context = follower->context;
     int rc = context->on_record ? context->on_record(context, record, alone, err) : 0;
-    if (rc == 0 || rc == -EINTR || rc == -ENOTCONN)
+    if (rc == 0 || rc == -EINTR || rc == -ENOTCONN || !follower->renderer)
         return rc;
     kf_progress_clear(&follower->progress);
     kf_tell("%s", err->text);
@@ -104,7 +109,9 @@ static int show_page(struct kf_follower *follower, struct kf_arena *arena,
     bool alone = info->jobs == 1 && info->items == 1;
     KF_EACH (record, page->records) {
         int rc = call_hook(follower, record, alone, err);
-        if (rc < 0 || (rc = kf_renderer_add(follower->renderer, record, err)) < 0)
+        if (rc == 0 && follower->renderer)
+            rc = kf_renderer_add(follower->renderer, record, err);
+        if (rc < 0)
             return rc;
         count(follower, arena, record, alone);
     }
@@ -153,7 +160,8 @@ int kf_follower_close(struct kf_follower *follower, int rc)
         kf_renderer_free(follower->renderer);
         return rc;
     }
-    kf_renderer_finish(follower->renderer);
+    if (follower->renderer)
+        kf_renderer_finish(follower->renderer);
     kf_output_flush(&follower->context->out);
     if (follower->failures - follower->repeats > FAILURES_TOLD)
         kf_tell("and %lld more jobs failed; each record has its error",

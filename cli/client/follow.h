@@ -22,6 +22,9 @@ struct kf_follower {
 
 int kf_follower_open(struct kf_follower *follower, struct kf_context *context,
                      struct kf_error *err);
+/* Shows only progress and failures; the records go to the context's hook alone, whose failure
+ * ends the following. */
+void kf_follower_open_unseen(struct kf_follower *follower, struct kf_context *context);
 /* Until the batch is over. -EPIPE if nobody reads the output any more. */
 int kf_follow(struct kf_follower *follower, const char *batch, struct kf_error *err);
 /* `rc` is how the following ended. Gives that if it failed, and otherwise the exit status. */

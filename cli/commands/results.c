@@ -2,13 +2,14 @@
 #include "cli/client/cache.h"
 #include "cli/commands/commands.h"
 #include "cli/kinds.h"
+#include "cli/render/history.h"
 #include "cli/render/listing.h"
 #include "common/text.h"
 
 static const struct kf_option result_options[] = {
     {"kind", "KIND", .help = "only this kind of job, such as trace"},
     {"op", "TEXT", .help = "only requests that contain this text"},
-    {"history", .help = "also results that later ones have replaced"},
+    {"history", .help = "also replaced results: each op through time and versions"},
     {0},
 };
 
@@ -16,16 +17,22 @@ struct listing {
     struct kf_renderer *renderer;
     const struct kf_output *out;
     int64_t count;
+    bool by_request; /* traces go to the history, not to the renderer */
+    struct kf_history history;
 };
 
 static int add_page(void *context, const struct kf_page *page, struct kf_error *err)
 {
     struct listing *listing = context;
     KF_EACH (record, page->records) {
-        if (!page->info)
-            record->position = listing->count;
-        listing->count++;
-        int rc = kf_renderer_add(listing->renderer, record, err);
+        int rc;
+        if (listing->by_request && kf_kind_is(record->kind, kf_kind_trace.name)) {
+            rc = kf_history_add(&listing->history, record, err);
+        } else {
+            record->position = page->info ? record->position : listing->count;
+            listing->count++;
+            rc = kf_renderer_add(listing->renderer, record, err);
+        }
         if (rc < 0)
             return rc;
     }
@@ -50,18 +57,27 @@ static int run_results(struct kf_context *context, struct kf_error *err)
                              .kind = kf_args_text(args, "kind"),
                              .op = kf_args_text(args, "op"),
                              .history = kf_args_has(args, "history")};
-    struct listing listing = {.out = &context->out};
+    enum kf_format format = context->out.format;
+    struct listing listing = {.out = &context->out,
+                              .by_request = query.history && !query.batch &&
+                                            format != KF_FORMAT_JSON && format != KF_FORMAT_CSV};
     struct kf_cache cache;
     int rc;
     if ((rc = check_kind(query.kind, err)) < 0 || (rc = kf_cache_open(&cache, context, err)) < 0)
         return rc;
     if ((rc = kf_open_renderer(context, &listing.renderer, err)) == 0)
         rc = kf_cache_each_page(&cache, query, add_page, &listing, err);
+    bool has_history = rc == 0 && listing.history.lines.count;
+    if (has_history) {
+        kf_history_write(&listing.history, &context->out);
+        kf_buf_puts(&context->out.pending, listing.count ? "\n" : "");
+    }
+    kf_history_done(&listing.history);
     if (rc == 0 && listing.count)
         kf_renderer_finish(listing.renderer);
     else
         kf_renderer_free(listing.renderer);
-    if (rc == 0 && !listing.count)
+    if (rc == 0 && !listing.count && !has_history)
         kf_tell("no results");
     kf_cache_close(&cache);
     return rc == -EPIPE ? 0 : rc;

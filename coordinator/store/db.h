@@ -64,10 +64,12 @@ int kf_db_enum(struct kf_store *store, sqlite3_stmt *row, int column, const char
 /* schema.c */
 int kf_db_prepare_schema(struct kf_store *store, bool writer, struct kf_error *err);
 
-/* results.c. A query selects these, from `results r`, and kf_db_read_result takes them. */
+/* results.c. A query selects these, from `results r` and `jobs j`, and kf_db_read_result takes
+ * them. */
 #define RESULT_COLUMNS                                                                             \
     "r.environment, r.method, r.status, r.error, r.bad_input, r.target, r.host, r.stack, "         \
-    "r.gpu_id, r.clock_mhz, r.measured_at, r.flags, r.result"
-enum { RESULT_COLUMN_COUNT = 13 };
+    "r.gpu_id, r.clock_mhz, r.measured_at, r.flags, r.result, r.withdrawn = 'retracted', "         \
+    "NOT r.servable AND r.withdrawn IS NULL AND j.cacheable"
+enum { RESULT_COLUMN_COUNT = 15 };
 void kf_db_read_result(struct kf_store *store, struct kf_arena *arena, sqlite3_stmt *row,
                        struct kf_record *record);

@@ -45,6 +45,7 @@ static struct kf_job_row read_job(struct kf_arena *arena, sqlite3_stmt *row)
         .item.timeout_s = sqlite3_column_double(row, 8),
         .item.fresh = sqlite3_column_int(row, 9),
         .item.share = sqlite3_column_int(row, 10),
+        .item.uncached = !sqlite3_column_int(row, 11),
         .cacheable = sqlite3_column_int(row, 11),
         .attempt = {sqlite3_column_int64(row, 12), kf_db_hash(row, 13), kf_db_text(arena, row, 14),
                     kf_db_text(arena, row, 15), sqlite3_column_int(row, 16)},

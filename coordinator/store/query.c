@@ -59,16 +59,30 @@ static bool is_served(struct kf_store *store, sqlite3_stmt *row)
            hit.result == sqlite3_column_int64(row, 0);
 }
 
+static bool is_wanted(struct kf_store *store, const struct kf_query *query, sqlite3_stmt *row)
+{
+    if (sqlite3_column_int(row, 1))
+        return !query->uncached && (query->history || is_served(store, row));
+    if ((!query->failures && !query->uncached) || sqlite3_column_int(row, 5))
+        return false;
+    bool uncached =
+        kf_db_number(store, "SELECT NOT cacheable FROM jobs WHERE id = ? AND result = ?",
+                     VALUES(INT(sqlite3_column_int64(row, 7)), INT(sqlite3_column_int64(row, 0))));
+    return query->uncached ? uncached : !uncached && sqlite3_column_int(row, 6);
+}
+
 static void query_cache(struct kf_store *store, struct kf_arena *arena, const struct filter *filter,
                         struct kf_page *page)
 {
     *page = (struct kf_page){.cursor = filter->query->after};
     sqlite3_stmt *row = kf_db_query(
-        store, "SELECT id, servable, key, environment, kind FROM results WHERE id > ? ORDER BY id",
+        store,
+        "SELECT id, servable, key, environment, kind, withdrawn IS NOT NULL,"
+        " status NOT IN ('ok', 'unsupported'), job FROM results WHERE id > ? ORDER BY id",
         VALUES(INT(page->cursor)));
     for (size_t bytes = 0, seen = 0; !page->more && kf_db_row(store, row);) {
         page->cursor = sqlite3_column_int64(row, 0);
-        if (sqlite3_column_int(row, 1) && (filter->query->history || is_served(store, row))) {
+        if (is_wanted(store, filter->query, row)) {
             struct kf_record record = kf_store_result(store, arena, page->cursor);
             bytes += record.request.size + record.result.size;
             if (passes(arena, filter, &record))

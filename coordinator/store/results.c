@@ -113,6 +113,10 @@ void kf_db_read_result(struct kf_store *store, struct kf_arena *arena, sqlite3_s
     if (flags)
         record->flags = kf_strings_split(arena, flags, ',');
     record->result = kf_db_bytes(arena, row, 12);
+    if (sqlite3_column_int(row, 13))
+        *KF_PUSH(arena, &record->flags) = KF_FLAG_RETRACTED;
+    if (sqlite3_column_int(row, 14) && kf_status_is_answer(record->status))
+        *KF_PUSH(arena, &record->flags) = KF_FLAG_DISTURBED;
 }
 
 struct kf_record kf_store_result(struct kf_store *store, struct kf_arena *arena, int64_t id)

@@ -112,6 +112,11 @@ struct kf_tally kf_store_retract(struct kf_store *store, const char *gpu_id, int
                               "UPDATE results SET servable = 0, withdrawn = 'retracted'"
                               " WHERE id > ? AND id <= ? AND +servable AND gpu_id = ?",
                               VALUES(INT(cursor), INT(last), TEXT(gpu_id)));
+    /* Its failures and checks were never served, but comparisons and later checks read them. */
+    kf_db_run(store,
+              "UPDATE results SET withdrawn = 'retracted'"
+              " WHERE id > ? AND id <= ? AND withdrawn IS NULL AND gpu_id = ?",
+              VALUES(INT(cursor), INT(last), TEXT(gpu_id)));
     return (struct kf_tally){count, last, last};
 }
 

@@ -1,7 +1,8 @@
 """Stands in for a Python with PyTorch: the real fork server, with a worker that measures nothing.
 
 The file `version` in STAND_IN_TORCH is its PyTorch. The expression of a trace without inputs
-is executed as it is, and may change `reply`.
+is executed as it is, and may change `reply`. So is the file `measure.py`, if it is there, for
+one with inputs.
 """
 
 from __future__ import annotations
@@ -41,6 +42,8 @@ class Worker:
             reply = {"status": "ok", "value": 1.5, "result": {"duration_us": 1.0}}
             if question["trace"] and question["trace"]["inputs"]:
                 reply["result"] = {"duration_us": 1.0, "kernels": [{"name": "add"}]}
+                if (FOLDER / "measure.py").exists():
+                    exec((FOLDER / "measure.py").read_text(), {**globals(), **locals()})
             elif question["trace"]:
                 exec(question["trace"]["expression"], {**globals(), **locals()})
             else:

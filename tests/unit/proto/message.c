@@ -44,6 +44,7 @@ TEST(each_role_may_send_only_its_own)
         {KF_MSG_CACHE_IMPORT, "admin"},
         {KF_MSG_SUBMIT, "submit admin"},
         {KF_MSG_LOOKUP, "read submit admin"},
+        {KF_MSG_SEATS, "read submit admin"},
         {KF_MSG_PING, "agent read submit admin join"},
     };
     for (size_t i = 0; i < KF_COUNT(cases); i++) {

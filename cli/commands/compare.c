@@ -1,0 +1,87 @@
+/* compare: what changed between two versions, devices, settings or runs. */
+#include "cli/compare/compare.h"
+
+#include "cli/commands/commands.h"
+#include "cli/render/compare_table.h"
+#include "common/text.h"
+
+static const struct kf_option compare_options[] = {
+    {"batch", "ID", .help = "only the requests of this batch, with its weights"},
+    {"threshold", "PCT", .help = "the least change that counts (default 5)"},
+    {"fill", .help = "measure what a side lacks, and suspects again on one GPU"},
+    {"timeout", "S", .help = "with --fill: seconds that each job may take"},
+    {"share", .help = "with --fill: run even on a GPU that another process is using"},
+    {0},
+};
+
+static int read_args(struct kf_compare *compare, struct kf_error *err)
+{
+    const struct kf_args *args = &compare->context->args;
+    struct kf_side_spec *sides = compare->sides;
+    compare->batch = kf_args_text(args, "batch");
+    for (enum kf_side side = 0; side < KF_SIDES; side++)
+        if (kf_side_parse(compare->context->arena, args->words.items[side], &sides[side], err) < 0)
+            return -EINVAL;
+    if (kf_args_has(args, "fill") && sides[KF_SIDE_A].batch && sides[KF_SIDE_B].batch)
+        return kf_fail(err, -EINVAL, "--fill cannot add to a batch; make one side a selector");
+    const struct kf_arg *threshold = kf_args_find(args, "threshold");
+    double *percent = &compare->comparison.threshold_pct;
+    if (threshold && (!kf_parse_float(threshold->value, percent) || *percent < 0))
+        return kf_arg_fail(threshold, err, "give a percentage, such as 5");
+    return kf_sides_prepare(sides, &compare->comparison, err);
+}
+
+static int find_seats(struct kf_compare *compare, bool fill, struct kf_error *err)
+{
+    struct kf_context *context = compare->context;
+    int rc = 0;
+    if (fill && (rc = kf_work_find_stack(context, &compare->work, err)) == 0)
+        rc = kf_work_lend_stack(context, &compare->work, err);
+    for (enum kf_side side = 0; rc == 0 && side < KF_SIDES; side++) {
+        if (compare->sides[side].batch || !(fill || context->client.config))
+            continue;
+        compare->on[side] =
+            kf_work_selector(context, &compare->work, compare->sides[side].selector.text);
+        rc = kf_fetch_seats(context, compare->on[side], &compare->seats[side], err);
+    }
+    return rc;
+}
+
+static int conclude(const struct kf_compare *compare, bool filled)
+{
+    const struct kf_comparison *comparison = &compare->comparison;
+    const char *names[KF_SIDES] = {compare->sides[KF_SIDE_A].text, compare->sides[KF_SIDE_B].text};
+    kf_render_comparison(&compare->context->out, comparison, names);
+    if (!comparison->rows.count)
+        kf_tell("neither side has a trace result; `kfleet results` lists what there is");
+    else if (!comparison->pairs)
+        kf_tell("no request was timed on both sides%s",
+                filled ? "" : "; --fill measures what is lacking");
+    return kf_comparison_passes(comparison) ? KF_EXIT_OK : KF_EXIT_FAILED;
+}
+
+static int run(struct kf_context *context, struct kf_error *err)
+{
+    struct kf_compare compare = {
+        context, .comparison = {.arena = context->arena, .threshold_pct = KF_USUAL_THRESHOLD_PCT}};
+    bool fill = kf_args_has(&context->args, "fill");
+    int rc;
+    if ((rc = read_args(&compare, err)) == 0 && (rc = find_seats(&compare, fill, err)) == 0 &&
+        (rc = kf_compare_load(&compare, err)) == 0 &&
+        (rc = kf_comparison_judge(&compare.comparison, err)) == 0 &&
+        (!fill || (rc = kf_compare_fill(&compare, err)) == 0))
+        rc = conclude(&compare, fill);
+    kf_comparison_done(&compare.comparison);
+    return rc;
+}
+
+const struct kf_command kf_command_compare = {
+    .name = "compare",
+    .usage = "SIDE_A SIDE_B [FLAGS]",
+    .summary = "Show what changed between two selectors, --set values or batches (batch=ID)",
+    .example = "kfleet compare pytorch=2.10 pytorch=2.11 --fill --markdown",
+    .options = {compare_options, kf_stack_options, kf_output_options, kf_client_options},
+    .least_words = 2,
+    .most_words = 2,
+    .run = run,
+};

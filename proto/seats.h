@@ -1,0 +1,29 @@
+/* seats: each slot on which a selector could run a kind, and in which environment. */
+#pragma once
+
+#include "proto/env.h"
+
+struct kf_seats_request {
+    const char *on, *kind;
+    int64_t after;
+};
+extern const struct kf_table kf_seats_request_table;
+
+struct kf_seat {
+    const char *host, *target;
+    const char *slot, *gpu_id; /* no slot: a host that has none to offer */
+    const struct kf_env *env;  /* NULL if it cannot run the kind at all */
+    const char *barred;        /* why it takes no job now, or NULL */
+    bool shareable;            /* --share would lift that */
+};
+struct kf_seats {
+    KF_LIST(struct kf_seat);
+};
+
+struct kf_seat_page {
+    struct kf_seats seats;
+    int64_t cursor;
+    bool more;
+    const char *problem; /* why no host will do */
+};
+extern const struct kf_table kf_seat_page_table;
