@@ -62,7 +62,7 @@ bool kf_offer_is_current(const struct kf_offer *offer)
 const char *kf_local_ncu(struct kf_arena *arena)
 {
     struct kf_strings variables = kf_variables_allowed(arena, environ), watch = {0};
-    return kf_profiler_find(arena, "ncu", &(struct kf_pairs){0}, &variables, &watch);
+    return kf_tool_find(arena, "ncu", &(struct kf_pairs){0}, &variables, &watch);
 }
 
 void kf_local_examine(struct kf_arena *arena, struct kf_findings *findings)

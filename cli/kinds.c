@@ -1,13 +1,15 @@
 #include "cli/kinds.h"
 
+#include "cli/render/compile_view.h"
 #include "common/text.h"
 
 #include <unistd.h>
 
-const struct kf_planner *const kf_planners[] = {&kf_trace_planner, &kf_run_planner,
-                                                &kf_profile_planner, &kf_ck_planner, NULL};
-static const struct kf_view *const views[] = {&kf_trace_view, &kf_run_view, &kf_profile_view,
-                                              &kf_ck_view, NULL};
+const struct kf_planner *const kf_planners[] = {&kf_trace_planner,   &kf_run_planner,
+                                                &kf_profile_planner, &kf_ck_planner,
+                                                &kf_compile_planner, NULL};
+static const struct kf_view *const views[] = {&kf_trace_view, &kf_run_view,     &kf_profile_view,
+                                              &kf_ck_view,    &kf_compile_view, NULL};
 
 int kf_load_peaks(struct kf_arena *arena, struct kf_peaks **ret, struct kf_error *err)
 {

@@ -1,6 +1,7 @@
 #include "proto/kind.h"
 
 #include "proto/kinds/ck.h"
+#include "proto/kinds/compile.h"
 #include "proto/kinds/profile.h"
 #include "proto/kinds/run.h"
 #include "proto/kinds/trace.h"
@@ -13,6 +14,8 @@ const struct kf_kind *const kf_kinds[] = {&kf_kind_trace,
                                           &kf_kind_profile,
                                           &kf_kind_profile_command,
                                           &kf_kind_profile_import,
+                                          &kf_kind_compile,
+                                          &kf_kind_compile_amd,
                                           NULL};
 
 const struct kf_kind *kf_kind_find(const char *name)

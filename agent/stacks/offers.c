@@ -155,6 +155,15 @@ bool kf_offer_covers(const struct kf_live_offer *offer, const struct kf_gpu *gpu
     return offer->on_cpu && (cpu == 0 || offer->runner->kind->needs != KF_NEEDS_QUIET_GPU);
 }
 
+const struct kf_strings *kf_offer_watch_of(const struct kf_job *job)
+{
+    static const struct kf_strings none;
+    KF_RING_EACH (offer, &job->stack->offers, struct kf_live_offer, ring)
+        if (offer->runner == job->runner && kf_hash_equal(offer->offer.env_hash, job->env_hash))
+            return &offer->offer.watch;
+    return &none;
+}
+
 static struct kf_hash key_of(const struct kf_live_stack *stack, const struct kf_kind *kind,
                              const struct kf_gpu *gpu)
 {

@@ -2,6 +2,7 @@
 
 #include "common/stream.h"
 #include "common/text.h"
+#include "proto/kinds/compile.h"
 #include "proto/transfer/tree.h"
 
 #include <fcntl.h>
@@ -136,13 +137,38 @@ const char *kf_job_folder(struct kf_arena *arena, const char *folder,
     return alone ? folder : kf_arena_printf(arena, "%s/job-%lld", folder, (long long)record->id);
 }
 
+/* A compilation always has its listings, but they are written only if the user asked. */
+static int save_listings(struct kf_context *context, struct kf_arena *arena,
+                         const struct kf_record *record, const char *folder, struct kf_error *err)
+{
+    struct kf_files files = kf_record_artifacts(arena, record), wanted = {0};
+    void *unpacked;
+    if (!files.count)
+        return 0;
+    int rc = kf_request_unpack(arena, kf_kind_find(record->kind), record->request, &unpacked, err);
+    if (rc < 0)
+        return rc;
+    const struct kf_strings *emit = &((const struct kf_compile_request *)unpacked)->emit;
+    KF_EACH (file, files) {
+        const char *dot = strrchr(file->path, '.');
+        if (emit->count ? dot && kf_strings_contain(emit, dot + 1)
+                        : kf_args_has(&context->args, "out-dir"))
+            *KF_PUSH(arena, &wanted) = *file;
+    }
+    rc = save_files(&context->client, arena, &wanted, folder, err);
+    return rc < 0 ? kf_wrap(err, rc, "cannot fetch the files of job %lld", (long long)record->id)
+                  : 0;
+}
+
 int kf_fetch_into_out_dir(struct kf_context *context, const struct kf_record *record, bool alone,
                           struct kf_error *err)
 {
     struct kf_arena arena = {0};
     const char *folder =
         kf_job_folder(&arena, kf_args_text(&context->args, "out-dir"), record, alone);
-    int rc = kf_save_artifacts(&context->client, record, folder, err);
+    int rc = kf_kind_is(record->kind, kf_kind_compile.name)
+                 ? save_listings(context, &arena, record, folder, err)
+                 : kf_save_artifacts(&context->client, record, folder, err);
     kf_arena_done(&arena);
     return rc;
 }

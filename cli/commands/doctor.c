@@ -8,6 +8,7 @@
 #include "cli/render/listing.h"
 #include "cli/render/page.h"
 #include "common/text.h"
+#include "proto/kinds/compile.h"
 
 static const struct kf_field kf_finding_fields[] = {
     {KF_FIELD(kf_finding, check)},
@@ -32,10 +33,13 @@ static void examine_environments(struct kf_arena *arena, const struct kf_fleet_s
         const char *found = line->env ? kf_env_describe(arena, line->env)
                                       : kf_text_or(line->problem, "still finding out");
         bool lacks = line->problem && !is_essential(line->kind);
+        const char *fix = lacks ? found : NULL;
+        if (line->env && strstr(kf_text_or(line->env->tool_version, ""), KF_NO_SASS))
+            fix = KF_NO_SASS_FIX;
         *KF_PUSH(arena, findings) = (struct kf_finding){
             stack ? line->kind
                   : kf_arena_printf(arena, "%s/%s %s", line->target, line->stack, line->kind),
-            !line->problem || lacks, lacks ? "such jobs cannot run" : found, lacks ? found : NULL};
+            !line->problem || lacks, lacks ? "such jobs cannot run" : found, fix};
     }
 }
 

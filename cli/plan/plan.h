@@ -22,13 +22,16 @@ struct kf_planner {
     /* Fills the zeroed request for one point, whose values are in the order of `axes`. */
     int (*build)(struct kf_arena *arena, const void *state, const struct kf_pairs *point,
                  void *request, struct kf_error *err);
+    bool takes_words;     /* several, which a sweep file lists */
     bool list_is_command; /* in a sweep file, where a single value is still the word */
     /* The planner for these options, if the kind has variants; may be NULL. */
     const struct kf_planner *(*variant)(const struct kf_args *args);
 };
 
-extern const struct kf_planner kf_trace_planner, kf_run_planner, kf_profile_planner, kf_ck_planner;
-extern const struct kf_option kf_trace_flags[], kf_run_flags[], kf_profile_flags[], kf_ck_flags[];
+extern const struct kf_planner kf_trace_planner, kf_run_planner, kf_profile_planner, kf_ck_planner,
+    kf_compile_planner;
+extern const struct kf_option kf_trace_flags[], kf_run_flags[], kf_profile_flags[], kf_ck_flags[],
+    kf_compile_flags[];
 
 #define KF_BUILD_DIR_OPTION                                                                        \
     {                                                                                              \

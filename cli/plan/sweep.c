@@ -159,6 +159,8 @@ static int find_kind(struct reader *reader, const struct kf_yaml *job, struct kf
 static int read_subject(struct reader *reader, struct kf_entry *entry)
 {
     const struct kf_yaml *node = entry->node;
+    if (entry->planner->takes_words)
+        return kf_yaml_strings(reader->arena, node, &entry->args.words, reader->err);
     bool listed = entry->planner->list_is_command && node->type == KF_YAML_LIST;
     if (!entry->planner->takes_command && !listed)
         return kf_yaml_text(node, KF_PUSH(reader->arena, &entry->args.words), reader->err);

@@ -1,0 +1,34 @@
+/* The parts of the compile runners. */
+#pragma once
+
+#include "agent/jobs/runner.h"
+#include "agent/stacks/compilers.h"
+#include "proto/kinds/compile.h"
+
+/* A job's state, once its runs have begun. */
+struct kf_compilation {
+    struct kf_compilers compilers;
+    const char *root, *folder; /* the workspace without links, and where the compiler runs */
+    const char *kept;          /* what the first run that succeeded wrote */
+    const char *stem;          /* of the artifacts: the source's, with the architecture */
+    struct kf_floats times;
+    struct kf_bytes said;   /* by the compiler, in that run */
+    struct kf_bytes failed; /* and in the first that failed */
+    struct kf_report report;
+    struct kf_compile_result result;
+};
+
+/* The names of what the compiler is told to write. */
+#define KF_COMPILED_CODE "code"
+#define KF_COMPILED_INPUTS "inputs"
+
+void kf_compile_probe_cuda(struct kf_job *job);
+void kf_compile_probe_amd(struct kf_job *job);
+
+/* Makes the result of what is in `kept`, and ends the job. */
+void kf_compile_collect(struct kf_job *job);
+/* Why a later compilation of the same request might differ, or NULL. */
+const char *kf_compile_doubt(struct kf_job *job);
+
+/* The text without the workspace's own path, so that files have the names that the user gave. */
+struct kf_bytes kf_compile_localize(struct kf_job *job, struct kf_bytes text);

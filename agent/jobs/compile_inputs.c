@@ -1,0 +1,106 @@
+/* Decides whether a compilation read only what its request and its environment account for. */
+#include "agent/jobs/compile.h"
+#include "agent/stacks/offers.h"
+#include "analysis/depfile.h"
+#include "common/file.h"
+#include "common/text.h"
+
+#include <limits.h>
+
+/* The headers that ship with a toolkit change only with its version. Its folder may also hold
+ * others, such as cuDNN's or a copy of CUTLASS. */
+static const char *const toolkit_headers[] = {"cuda",
+                                              "cccl/",
+                                              "crt/",
+                                              "cub/",
+                                              "thrust/",
+                                              "nv/",
+                                              "mma.h",
+                                              "sm_",
+                                              "device_",
+                                              "vector_",
+                                              "math_",
+                                              "hip/",
+                                              "cooperative_groups",
+                                              NULL};
+static const char *const library_folders[] = {"/usr/include/c++/", "-gnu/c++/", "/lib/gcc/",
+                                              "/lib/clang/", NULL};
+
+/* Such as "/usr/local/cuda/include/". */
+static const char *toolkit_folder(struct kf_arena *arena, const struct kf_strings *watched)
+{
+    static const char *const marks[] = {"cuda_runtime.h", "hip/hip_runtime.h"};
+    KF_EACH (path, *watched)
+        for (size_t i = 0; i < KF_COUNT(marks); i++)
+            if (kf_text_ends(*path, marks[i]))
+                return kf_arena_copy(arena, *path, strlen(*path) - strlen(marks[i]));
+    return NULL;
+}
+
+static bool is_standard(const char *path, const char *toolkit)
+{
+    for (const char *const *folder = library_folders; *folder; folder++)
+        if (strstr(path, *folder))
+            return true;
+    if (!toolkit || !kf_text_starts(path, toolkit))
+        return false;
+    for (const char *const *start = toolkit_headers; *start; start++)
+        if (kf_text_starts(path + strlen(toolkit), *start))
+            return true;
+    return false;
+}
+
+static bool was_sent(struct kf_job *job, const char *path)
+{
+    const struct kf_compilation *state = job->state;
+    char real[PATH_MAX];
+    const char *whole =
+        *path == '/' ? path : kf_arena_printf(&job->arena, "%s/%s", state->folder, path);
+    return realpath(whole, real) && kf_text_starts(real, state->root) &&
+           real[strlen(state->root)] == '/';
+}
+
+static const char *doubt_headers(struct kf_job *job)
+{
+    struct kf_arena *arena = &job->arena;
+    const struct kf_compilation *state = job->state;
+    const struct kf_strings *watched = kf_offer_watch_of(job);
+    const char *toolkit = toolkit_folder(arena, watched);
+    struct kf_bytes rule = {"", 0};
+    kf_file_read(arena, kf_arena_printf(arena, "%s/" KF_COMPILED_INPUTS, state->kept), 16 * KF_MIB,
+                 &rule, NULL);
+    struct kf_strings inputs = kf_depfile_parse(arena, rule.data);
+    if (!inputs.count)
+        return "the compiler did not list the headers that it read";
+    KF_EACH (input, inputs)
+        if (!kf_strings_contain(watched, *input) && !is_standard(*input, toolkit) &&
+            !was_sent(job, *input))
+            return kf_arena_printf(
+                arena, "it read %.300s on the agent; name that file or its folder to send it",
+                *input);
+    return NULL;
+}
+
+/* Whether the compiler may read something for it that its list of headers leaves out. */
+static bool reaches_outside(const char *flag)
+{
+    static const char *const starts[] = {
+        "-ccbin", "--compiler-bindir", "-optf", "--options-file", "@", "/", "-I/", "-B", NULL};
+    for (const char *const *start = starts; *start; start++)
+        if (kf_text_starts(flag, *start))
+            return true;
+    return !kf_text_starts(flag, "-D") && (strstr(flag, "=/") || strstr(flag, ",/"));
+}
+
+const char *kf_compile_doubt(struct kf_job *job)
+{
+    const struct kf_compile_request *request = job->request;
+    const char *doubt = doubt_headers(job);
+    KF_EACH (flag, request->flags)
+        if (!doubt && reaches_outside(*flag))
+            doubt = kf_arena_printf(&job->arena, "%.300s may name a file that was not sent", *flag);
+    KF_EACH (entry, job->env->variables)
+        if (!doubt && (strstr(*entry, "-optf") || strstr(*entry, "--options-file")))
+            doubt = kf_arena_printf(&job->arena, "%.300s names a file of options", *entry);
+    return doubt;
+}
