@@ -2,6 +2,8 @@
 
 #include "common/text.h"
 
+#include <string.h>
+
 struct kf_strings kf_depfile_parse(struct kf_arena *arena, const char *text)
 {
     struct kf_strings files = {0};

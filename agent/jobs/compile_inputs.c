@@ -23,8 +23,10 @@ static const char *const toolkit_headers[] = {"cuda",
                                               "hip/",
                                               "cooperative_groups",
                                               NULL};
-static const char *const library_folders[] = {"/usr/include/c++/", "-gnu/c++/", "/lib/gcc/",
-                                              "/lib/clang/", NULL};
+/* Likewise the insides of the C and C++ libraries, and the compiler's own headers. */
+static const char *const library_folders[] = {
+    "/include/c++/", "-gnu/c++/", "/usr/include/bits/", "-gnu/bits/", "/lib/gcc/",
+    "/lib/clang/",   NULL};
 
 /* Such as "/usr/local/cuda/include/". */
 static const char *toolkit_folder(struct kf_arena *arena, const struct kf_strings *watched)

@@ -15,8 +15,10 @@
 #include <unistd.h>
 
 /* The last has the C++ library's version. */
-static const char usual_headers[] = "assert.h float.h inttypes.h limits.h math.h stddef.h stdint.h "
-                                    "stdio.h stdlib.h string.h time.h unistd.h sys/time.h cstdint";
+static const char usual_headers[] =
+    "assert.h ctype.h errno.h fenv.h float.h inttypes.h libintl.h limits.h locale.h math.h "
+    "pthread.h stddef.h stdint.h stdio.h stdlib.h string.h time.h unistd.h wchar.h wctype.h "
+    "sys/syscall.h sys/time.h cstdint";
 
 struct probe {
     struct kf_compilers compilers;
@@ -184,6 +186,7 @@ static void list_headers(struct kf_job *job, struct kf_strings words, const char
         kf_job_fail(job, KF_STATUS_ERROR, "%s", err.text);
         return;
     }
+    *KF_PUSH(arena, &words) = "-O3"; /* the C library has headers for it */
     *KF_PUSH(arena, &words) = "probe.cu";
     kf_job_run(job, &(struct kf_job_command){.words = words, .whole_output = true}, next);
 }

@@ -37,12 +37,15 @@ void kf_compile_view_time_round_trips(void)
 static struct asked asked_of(const struct kf_subject *subject)
 {
     const struct kf_compile_request *request = subject->request;
+    static int64_t arrived_ms;
+    if (!subject->row)
+        arrived_ms = kf_now_ms();
     if (!request)
         return (struct asked){0};
     return (struct asked){request->source,
                           request->arch,
                           request->flags,
-                          {submitted_ms.has, (double)(kf_now_ms() - submitted_ms.value)}};
+                          {submitted_ms.has, (double)(arrived_ms - submitted_ms.value)}};
 }
 
 /* NULL unless the kernel is for an AMD GPU. */

@@ -122,7 +122,7 @@ template <int ROWS, int D> struct Tile {
     template <typename T> __device__ void load(const T *matrix, int first, int end, float scale)
     {
         static_assert(ROWS * D % THREADS == 0, "each thread loads the same number of values");
-#pragma unroll 4
+#pragma unroll 2
         for (int i = threadIdx.x; i < ROWS * D; i += THREADS) {
             int row = i / D, column = i % D;
             float value = 0.0f;
@@ -194,7 +194,7 @@ __device__ void score_keys(const SharedTiles<D> &tiles, int first_row, int lane,
 #pragma unroll
     for (int r = 0; r < ROWS_A_WARP; r++)
         scores[r] = 0.0f;
-#pragma unroll 16
+#pragma unroll 4
     for (int d = 0; d < D; d++) {
         float key = tiles.k.values[lane][d];
 #pragma unroll
@@ -207,7 +207,7 @@ template <int D>
 __device__ void mix_values(const SharedTiles<D> &tiles, const float (&weights)[ROWS_A_WARP],
                            int lane, RunningRow<D> (&rows)[ROWS_A_WARP])
 {
-#pragma unroll 8
+#pragma unroll 2
     for (int key = 0; key < KEY_TILE; key++) {
 #pragma unroll
         for (int r = 0; r < ROWS_A_WARP; r++)
