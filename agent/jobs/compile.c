@@ -87,6 +87,7 @@ static void run(struct kf_job *job)
     struct kf_job_command command = {command_for(job, into), {0}, state->folder, true};
     struct kf_error err;
     *KF_PUSH(arena, &command.variables) = kf_arena_printf(arena, "TMPDIR=%s", into);
+    *KF_PUSH(arena, &command.variables) = job->stack->compiler_path;
     if (!command.words.count)
         kf_job_fail(job, KF_STATUS_ERROR, "OpenCL needs clang, and none was found; install it");
     else if (kf_make_folders(into, 0700, &err) < 0)

@@ -16,9 +16,9 @@
 
 /* The last has the C++ library's version. */
 static const char usual_headers[] =
-    "assert.h ctype.h errno.h fenv.h float.h inttypes.h libintl.h limits.h locale.h math.h "
+    "assert.h ctype.h dlfcn.h errno.h fenv.h float.h inttypes.h libintl.h limits.h locale.h math.h "
     "pthread.h stddef.h stdint.h stdio.h stdlib.h string.h time.h unistd.h wchar.h wctype.h "
-    "sys/syscall.h sys/time.h cstdint";
+    "sys/single_threaded.h sys/syscall.h sys/time.h cstdint";
 
 struct probe {
     struct kf_compilers compilers;
@@ -128,6 +128,7 @@ static void ask_version(struct kf_job *job)
     *KF_PUSH(&job->arena, &command.words) = probe->unasked.items[probe->versions.count];
     *KF_PUSH(&job->arena, &command.words) = "--version";
     *KF_PUSH(&job->arena, &command.variables) = "LC_ALL=C";
+    *KF_PUSH(&job->arena, &command.variables) = job->stack->compiler_path;
     kf_job_run(job, &command, on_version);
 }
 
@@ -188,7 +189,9 @@ static void list_headers(struct kf_job *job, struct kf_strings words, const char
     }
     *KF_PUSH(arena, &words) = "-O3"; /* the C library has headers for it */
     *KF_PUSH(arena, &words) = "probe.cu";
-    kf_job_run(job, &(struct kf_job_command){.words = words, .whole_output = true}, next);
+    struct kf_job_command command = {.words = words, .whole_output = true};
+    *KF_PUSH(arena, &command.variables) = job->stack->compiler_path;
+    kf_job_run(job, &command, next);
 }
 
 /* From the "#$ NAME=VALUE" lines of nvcc -v. */
@@ -286,8 +289,7 @@ void kf_compile_probe_amd(struct kf_job *job)
     struct kf_strings words = kf_amd_command(&job->arena, &probe->compilers, false, "gfx90a");
     if (!words.count) {
         kf_job_fail(job, KF_STATUS_ERROR,
-                    "neither hipcc nor clang was found; install ROCm or a recent clang (they need "
-                    "no GPU), or set the stack's hipcc");
+                    "neither hipcc nor clang was found; " KF_NO_AMD_COMPILER_FIX);
         return;
     }
     *KF_PUSH(&job->arena, &words) = "-M";

@@ -10,14 +10,23 @@
 
 static const char *search_path(const struct kf_live_stack *stack)
 {
-    return kf_text_or(kf_variables_get(&stack->variables, "PATH"), "");
+    return stack->compiler_path + strlen("PATH=");
+}
+
+static const char *find_tool(struct kf_arena *arena, const char *name,
+                             const struct kf_live_stack *stack, struct kf_strings *watch)
+{
+    struct kf_strings variables = {0};
+    KF_EACH (entry, stack->variables)
+        *KF_PUSH(arena, &variables) = *entry;
+    kf_variables_set(arena, &variables, stack->compiler_path);
+    return kf_tool_find(arena, name, &stack->given.tools, &variables, watch);
 }
 
 struct kf_compilers kf_cuda_compilers(struct kf_arena *arena, const struct kf_live_stack *stack,
                                       struct kf_strings *watch)
 {
-    struct kf_compilers found = {
-        .nvcc = kf_tool_find(arena, "nvcc", &stack->given.tools, &stack->variables, watch)};
+    struct kf_compilers found = {.nvcc = find_tool(arena, "nvcc", stack, watch)};
     if (!found.nvcc)
         return found;
     const char *path =
@@ -67,8 +76,7 @@ static const char *find_rocm(struct kf_arena *arena, const struct kf_live_stack 
 struct kf_compilers kf_amd_compilers(struct kf_arena *arena, const struct kf_live_stack *stack,
                                      struct kf_strings *watch)
 {
-    struct kf_compilers found = {
-        .hipcc = kf_tool_find(arena, "hipcc", &stack->given.tools, &stack->variables, watch)};
+    struct kf_compilers found = {.hipcc = find_tool(arena, "hipcc", stack, watch)};
     found.rocm = find_rocm(arena, stack, found.hipcc, watch);
     /* A stack may name a clang as its hipcc. */
     if (found.hipcc && strstr(basename(found.hipcc), "clang")) {

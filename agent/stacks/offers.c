@@ -177,6 +177,7 @@ static struct kf_hash key_of(const struct kf_live_stack *stack, const struct kf_
         kf_arena_strdup(&arena, kf_hash_hex(kf_env_hash(&device)).text),
         kf_arena_printf(&arena, "%lld", (long long)kind->method),
         gpu && gpu->apart && kind->env_parts != KF_ENV_DEVICE ? gpu->id : "",
+        kind->env_parts & KF_ENV_TOOL ? stack->compiler_path : "",
     };
     struct kf_hash key = kf_hash_strings(&(struct kf_strings){parts, KF_COUNT(parts), 0});
     kf_arena_done(&arena);

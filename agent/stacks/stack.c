@@ -14,11 +14,15 @@ static void put_python_on_path(struct kf_live_stack *stack)
     struct kf_arena *arena = &stack->arena;
     const char *path = kf_variables_get(&stack->variables, "PATH");
     path = path && *path ? path : "/usr/local/bin:/usr/bin:/bin";
+    stack->compiler_path = kf_arena_printf(arena, "PATH=%s", path);
     if (stack->python && stack->python[0] == '/') {
         const char *lead = kf_arena_printf(arena, "%s:", kf_path_folder(arena, stack->python));
         path = kf_text_starts(path, lead) ? path : kf_arena_printf(arena, "%s%s", lead, path);
     }
-    kf_variables_set(arena, &stack->variables, kf_arena_printf(arena, "PATH=%s", path));
+    const char *entry = kf_arena_printf(arena, "PATH=%s", path);
+    kf_variables_set(arena, &stack->variables, entry);
+    if (!stack->given.callers)
+        stack->compiler_path = entry;
 }
 
 struct kf_live_stack *kf_live_stack_new(struct kf_agent_host *host, const struct kf_stack *given)

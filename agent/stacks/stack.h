@@ -13,6 +13,8 @@ struct kf_live_stack {
     struct kf_hash content;      /* of `given` */
     const char *python;          /* NULL if there is none */
     struct kf_strings variables; /* all that its jobs get, but for the GPU masks */
+    /* PATH=... for compilers. A caller gets those that its shell would, not its Python's. */
+    const char *compiler_path;
     struct kf_fork_server server;
     struct kf_ring offers;
     unsigned runners; /* a bit for each whose offers are kept up */

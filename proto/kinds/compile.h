@@ -7,6 +7,8 @@
 /* In an environment's tool_version, if it has no cuobjdump or no nvdisasm. */
 #define KF_NO_SASS "no disassembler"
 #define KF_NO_SASS_FIX "for SASS, install cuobjdump and nvdisasm beside nvcc or on PATH"
+#define KF_NO_AMD_COMPILER_FIX                                                                     \
+    "for gfx targets, install ROCm or a recent clang (they need no GPU), or set the stack's hipcc"
 
 struct kf_compile_request {
     struct kf_hash workspace; /* zero if there is `text` */

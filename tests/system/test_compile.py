@@ -206,7 +206,7 @@ def test_a_fleet_has_each_stacks_compiler_and_counts_failed_runs(fleet, tmp_path
     until(lambda: "still finding out" not in fleet("doctor", status=None).stdout, "the probes")
     fixes = {line["check"]: line["fix"] for line in fleet.json("doctor", status=None)}
     assert "install cuobjdump" in fixes["default/flaky compile"]
-    assert "/absent/hipcc" in fixes["default/flaky compile.amd"]
+    assert "install ROCm" in fixes["default/flaky compile.amd"]
     assert fixes["default/real compile"] is None
 
 
