@@ -28,15 +28,31 @@ static const char *const library_folders[] = {
     "/include/c++/", "-gnu/c++/", "/usr/include/bits/", "-gnu/bits/", "/lib/gcc/",
     "/lib/clang/",   NULL};
 
-/* Such as "/usr/local/cuda/include/". */
+/* Without links or .. parts, since compilers spell one folder in several ways. "" if it is gone. */
+static const char *resolved(struct kf_arena *arena, const char *path)
+{
+    char real[PATH_MAX];
+    return realpath(path, real) ? kf_arena_strdup(arena, real) : "";
+}
+
+/* NULL if it is not inside. */
+static const char *part_inside(const char *folder, const char *path)
+{
+    return *folder && kf_text_starts(path, folder) && path[strlen(folder)] == '/'
+               ? path + strlen(folder) + 1
+               : NULL;
+}
+
+/* Such as /usr/local/cuda/include, or "". */
 static const char *toolkit_folder(struct kf_arena *arena, const struct kf_strings *watched)
 {
     static const char *const marks[] = {"cuda_runtime.h", "hip/hip_runtime.h"};
     KF_EACH (path, *watched)
         for (size_t i = 0; i < KF_COUNT(marks); i++)
             if (kf_text_ends(*path, marks[i]))
-                return kf_arena_copy(arena, *path, strlen(*path) - strlen(marks[i]));
-    return NULL;
+                return resolved(arena,
+                                kf_arena_copy(arena, *path, strlen(*path) - strlen(marks[i])));
+    return "";
 }
 
 static bool is_standard(const char *path, const char *toolkit)
@@ -44,22 +60,11 @@ static bool is_standard(const char *path, const char *toolkit)
     for (const char *const *folder = library_folders; *folder; folder++)
         if (strstr(path, *folder))
             return true;
-    if (!toolkit || !kf_text_starts(path, toolkit))
-        return false;
-    for (const char *const *start = toolkit_headers; *start; start++)
-        if (kf_text_starts(path + strlen(toolkit), *start))
+    const char *name = part_inside(toolkit, path);
+    for (const char *const *start = toolkit_headers; name && *start; start++)
+        if (kf_text_starts(name, *start))
             return true;
     return false;
-}
-
-static bool was_sent(struct kf_job *job, const char *path)
-{
-    const struct kf_compilation *state = job->state;
-    char real[PATH_MAX];
-    const char *whole =
-        *path == '/' ? path : kf_arena_printf(&job->arena, "%s/%s", state->folder, path);
-    return realpath(whole, real) && kf_text_starts(real, state->root) &&
-           real[strlen(state->root)] == '/';
 }
 
 static const char *doubt_headers(struct kf_job *job)
@@ -74,12 +79,14 @@ static const char *doubt_headers(struct kf_job *job)
     struct kf_strings inputs = kf_depfile_parse(arena, rule.data);
     if (!inputs.count)
         return "the compiler did not list the headers that it read";
-    KF_EACH (input, inputs)
-        if (!kf_strings_contain(watched, *input) && !is_standard(*input, toolkit) &&
-            !was_sent(job, *input))
+    KF_EACH (input, inputs) {
+        const char *real = resolved(arena, kf_path_absolute(arena, state->folder, *input));
+        if (!kf_strings_contain(watched, *input) && !is_standard(real, toolkit) &&
+            !part_inside(state->root, real))
             return kf_arena_printf(
                 arena, "it read %.300s on the agent; name that file or its folder to send it",
                 *input);
+    }
     return NULL;
 }
 
