@@ -187,31 +187,76 @@ static bool has_total(const struct kf_summary *summary, const struct kf_place *p
     return summary->weighted && place->unit && *place->label;
 }
 
-static void write_total(const struct kf_summary *summary, const struct kf_place *place,
+static bool has_mixed_kinds(const struct kf_summary *summary)
+{
+    KF_EACH (place, summary->places)
+        if (!kf_text_equal((*place)->kind, summary->places.items[0]->kind))
+            return true;
+    return false;
+}
+
+static const char *total_of(struct kf_summary *summary, const struct kf_place *place)
+{
+    if (!place->counted)
+        return "none";
+    if (kf_text_equal(place->unit, "us"))
+        return kf_arena_strdup(&summary->arena, kf_figure_duration(place->total).text);
+    return kf_arena_printf(&summary->arena, "%s %s", kf_figure_rounded(place->total, 4).text,
+                           place->unit);
+}
+
+/* NULL if the total is complete. */
+static const char *lack_of(struct kf_summary *summary, const struct kf_place *place)
+{
+    int64_t missing = missing_from(summary, place);
+    return missing ? kf_arena_printf(&summary->arena, "without %s point%s that gave no result",
+                                     kf_figure_count(missing).text, kf_plural(missing))
+                   : NULL;
+}
+
+static void write_total(struct kf_summary *summary, const struct kf_place *place,
                         struct kf_output *out)
 {
-    bool mixed = false;
-    KF_EACH (other, summary->places)
-        mixed |= !kf_text_equal((*other)->kind, place->kind);
+    bool mixed = has_mixed_kinds(summary);
     kf_buf_printf(&out->pending, "Weighted %s%stotal on ", mixed ? place->kind : "",
                   mixed ? " " : "");
     kf_output_put(out, KF_TONE_PLAIN, place->label);
     kf_output_put(out, KF_TONE_PLAIN, ": ");
-    if (!place->counted) {
-        kf_output_put(out, KF_TONE_PLAIN, "none");
-    } else if (kf_text_equal(place->unit, "us")) {
-        kf_output_put(out, KF_TONE_STRONG, kf_figure_duration(place->total).text);
-    } else {
-        kf_output_put(out, KF_TONE_STRONG, kf_figure_rounded(place->total, 4).text);
-        kf_buf_printf(&out->pending, " %s", place->unit);
-    }
-    int64_t missing = missing_from(summary, place);
-    if (missing) {
+    kf_output_put(out, place->counted ? KF_TONE_STRONG : KF_TONE_PLAIN, total_of(summary, place));
+    const char *lack = lack_of(summary, place);
+    if (lack) {
         kf_output_put(out, KF_TONE_ALERT, " (incomplete)");
-        kf_buf_printf(&out->pending, ", without %s point%s that gave no result",
-                      kf_figure_count(missing).text, kf_plural(missing));
+        kf_buf_printf(&out->pending, ", %s", lack);
     }
     kf_page_gap(out);
+}
+
+static void add_total(struct kf_summary *summary, const struct kf_place *place,
+                      struct kf_sheet *sheet)
+{
+    kf_sheet_add_row(sheet, 0);
+    kf_sheet_set(sheet, "target", KF_COLUMN_KEY, place->label);
+    kf_sheet_set(sheet, "kind", 0, has_mixed_kinds(summary) ? place->kind : NULL);
+    kf_sheet_set(sheet, "weighted total", KF_COLUMN_NUMBER, total_of(summary, place));
+    kf_sheet_set(sheet, "incomplete", KF_COLUMN_ALERT, lack_of(summary, place));
+}
+
+void kf_summary_write_weighted(struct kf_summary *summary, struct kf_output *out)
+{
+    struct kf_sheet *sheet = NULL;
+    KF_EACH (place, summary->places) {
+        if (!has_total(summary, *place))
+            continue;
+        if (out->format == KF_FORMAT_TEXT)
+            write_total(summary, *place, out);
+        else if (out->format == KF_FORMAT_MARKDOWN)
+            add_total(summary, *place, sheet = sheet ? sheet : kf_sheet_new(out));
+    }
+    if (sheet) {
+        kf_page_gap(out);
+        kf_sheet_write(sheet, 0);
+    }
+    kf_sheet_free(sheet);
 }
 
 static void put_count(struct kf_output *out, enum kf_tone tone, int64_t count, const char *what)
@@ -231,9 +276,7 @@ void kf_summary_write_totals(struct kf_summary *summary, struct kf_output *out)
     put_count(out, KF_TONE_ALERT, summary->failed, " failed");
     put_count(out, KF_TONE_ALERT, summary->cancelled, " cancelled");
     kf_page_gap(out);
-    KF_EACH (place, summary->places)
-        if (has_total(summary, *place))
-            write_total(summary, *place, out);
+    kf_summary_write_weighted(summary, out);
     KF_EACH (note, summary->footnotes)
         kf_page_line(out, KF_TONE_FAINT, *note);
 }

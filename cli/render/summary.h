@@ -26,5 +26,8 @@ void kf_summary_add_footnotes(struct kf_summary *summary, const struct kf_subjec
 /* Whether the rows must say where each ran. */
 bool kf_summary_needs_labels(const struct kf_summary *summary);
 void kf_summary_write_places(struct kf_summary *summary, struct kf_output *out);
+/* Each target's weighted total, if any record has a weight: lines of text, or a Markdown table. */
+void kf_summary_write_weighted(struct kf_summary *summary, struct kf_output *out);
+/* Text: the counts, the weighted totals and the footnotes. */
 void kf_summary_write_totals(struct kf_summary *summary, struct kf_output *out);
 void kf_summary_done(struct kf_summary *summary);
