@@ -58,7 +58,7 @@ static struct kf_strings command_for(struct kf_job *job, const char *into)
         *KF_PUSH(arena, &words) = into;
     } else {
         words =
-            kf_amd_command(arena, compilers, kf_text_ends(request->source, ".cl"), request->arch);
+            kf_amd_command(arena, compilers, kf_source_is_opencl(request->source), request->arch);
         if (!words.count)
             return words;
         *KF_PUSH(arena, &words) = "-S";

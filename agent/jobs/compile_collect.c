@@ -192,7 +192,7 @@ static int collect_amd(struct kf_job *job, struct kf_error *err)
                                         .shared_memory_bytes = kernel->lds_size,
                                         .analysis = kf_pack(arena, &kf_scope_kernel_table, kernel)};
     }
-    bool wrapped = state->compilers.hipcc && !kf_text_ends(request->source, ".cl");
+    bool wrapped = state->compilers.hipcc && !kf_source_is_opencl(request->source);
     if (!wrapped && !state->compilers.rocm && strstr(assembly.data, "s_swappc"))
         note(job, "This clang has no ROCm, so calls such as get_global_id stay calls, and the "
                   "figures differ from a real build's. Install ROCm, or use __builtin_amdgcn_*.");

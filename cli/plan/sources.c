@@ -46,7 +46,10 @@ static bool is_source(const char *path)
 {
     static const char *const suffixes[] = {".cu", ".hip", ".cl", ".cpp", ".cc", ".cxx", NULL};
     const char *dot = strrchr(path, '.');
-    return dot && kf_enum_find(suffixes, dot, strlen(dot)) >= 0;
+    for (const char *const *suffix = suffixes; dot && *suffix; suffix++)
+        if (strcasecmp(dot, *suffix) == 0)
+            return true;
+    return false;
 }
 
 static struct kf_strings base_of(struct kf_arena *arena, const char *folder,

@@ -56,6 +56,11 @@ static const struct kf_field kf_compile_result_fields[] = {
 };
 KF_TABLE(kf_compile_result);
 
+bool kf_source_is_opencl(const char *name)
+{
+    return strcasecmp(kf_text_or(strrchr(name, '.'), ""), ".cl") == 0;
+}
+
 bool kf_arch_is_amd(const char *arch)
 {
     return kf_text_starts(arch, "gfx");
@@ -146,7 +151,7 @@ static int check(const struct kf_compile_request *request, bool amd, struct kf_e
         return -EINVAL;
     if (request->runs < 1 || request->runs > KF_MAX_COMPILE_RUNS)
         return kf_fail(err, -EINVAL, "runs is from 1 to %d", KF_MAX_COMPILE_RUNS);
-    if (!amd && kf_text_ends(request->source, ".cl"))
+    if (!amd && kf_source_is_opencl(request->source))
         return kf_fail(err, -EINVAL, "nvcc does not compile OpenCL; try --arch gfx942");
     size_t size = 0;
     KF_EACH (flag, request->flags) {

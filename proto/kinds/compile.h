@@ -53,6 +53,7 @@ extern const struct kf_table kf_compile_result_table;
 
 extern const struct kf_kind kf_kind_compile, kf_kind_compile_amd;
 
+bool kf_source_is_opencl(const char *name);
 bool kf_arch_is_amd(const char *arch);
 /* `amd`: which vendor's it must be. */
 int kf_compile_check_arch(const char *arch, bool amd, struct kf_error *err);

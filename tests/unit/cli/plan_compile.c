@@ -13,7 +13,7 @@ static void make_files(void)
     }
     scratch_file("one/src/l.cu", "");
     scratch_file("one/src/$x.cu", "");
-    scratch_file("one/src/o.cl", "");
+    scratch_file("one/src/o.CL", "");
     assert_ok(chdir(scratch_path("one/src")));
 }
 
@@ -66,9 +66,9 @@ TEST(sources_architectures_and_axes_multiply)
     assert_string_equal(summary_at(6), "l.cu sm_80 -DT=16");
     assert_ok(plan_compile("--suite all"));
     assert_string_equal(all_points(), "simple medium complex");
-    assert_ok(plan_compile("o.cl --arch gfx942:xnack-"));
+    assert_ok(plan_compile("o.CL --arch gfx942:xnack-"));
     assert_string_equal(item_at(0).kind, "compile.amd");
-    assert_string_equal(summary_at(0), "o.cl gfx942:xnack- -O3");
+    assert_string_equal(summary_at(0), "o.CL gfx942:xnack- -O3");
 }
 
 TEST(mistakes_are_refused_with_advice)
@@ -78,7 +78,7 @@ TEST(mistakes_are_refused_with_advice)
         {"absent.cu", "cannot read 'absent.cu'"},
         {"../include/u.cuh", "none of the files is a source"},
         {"$x.cu", "rename $x.cu"},
-        {"o.cl", "try --arch gfx942"},
+        {"o.CL", "try --arch gfx942"},
         {"k.cu --arch 90", "such as sm_90a"},
         {"k.cu --arch sm_90,", "such as sm_90a"},
         {"k.cu --arch sm_90,gfx942", "each vendor separately"},
