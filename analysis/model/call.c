@@ -105,7 +105,8 @@ static const char *enumerated(struct kf_call *call, enum kf_parameter_type type,
 
 static bool is_transfer(const struct kf_call *call, unsigned direction)
 {
-    return call->op->clues & direction && kf_name_among(call->schema->name, "to _to_copy copy_");
+    return (call->op->clues & (KF_CLUE_UPLOAD | KF_CLUE_DOWNLOAD)) == direction &&
+           kf_name_among(call->schema->name, "to _to_copy copy_");
 }
 
 static const char *device(struct kf_call *call, const struct kf_parameter *parameter)
