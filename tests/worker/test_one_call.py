@@ -16,9 +16,9 @@ parent.main()
 """
 
 
-def profile(release: str, folder: Path, trace: Json) -> tuple[Json, list[str]]:
-    question, answer = folder / "question.json", folder / "answer.json"
-    question.write_text(json.dumps({"trace": trace, "device": "cpu"}))
+def profile(release: str, place: Path, trace: Json, **more: str) -> tuple[Json, list[str]]:
+    question, answer = place / "question.json", place / "answer.json"
+    question.write_text(json.dumps({"trace": trace, "device": "cpu", **more}))
     command = [PYTHONS[release], "-B", "-c", MARKED, "profile", str(question), str(answer)]
     printed = subprocess.check_output(command, env=VARIABLES, cwd=SOURCE, text=True)
     return json.loads(answer.read_text()), printed.split()
@@ -35,3 +35,12 @@ def test_one_warmed_call_on_restored_inputs_is_marked(release: str, tmp_path: Pa
 def test_bad_input_is_told_as_by_a_trace(release: str, tmp_path: Path) -> None:
     answer, printed = profile(release, tmp_path, request("torch.matmull(X, X)", tensor("X", [2])))
     assert answer["bad_input"] and "did you mean 'matmul'" in answer["error"] and not printed
+
+
+def test_own_code_is_tuned_before_the_marked_call(release: str, tmp_path: Path) -> None:
+    (tmp_path / "mine.py").write_text(
+        "words = ['tune']\nf = lambda x: print(*words) or words.clear()"
+    )
+    trace = request("mine.f(X)", tensor("X", [2]), l2="warm")
+    answer, printed = profile(release, tmp_path, trace, folder=str(tmp_path))
+    assert answer == {"status": "ok"} and printed == ["tune", "mark", "mark"]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import platform
 import re
 import warnings
 import zlib
-from typing import Any
+from typing import Any, Iterator
 
 import torch
 
@@ -66,6 +67,7 @@ class Device:
         self.gpu_id = gpu_id
         self.torch = torch.device("cuda", 0) if self.is_gpu else torch.device("cpu")
         self.has_tf32 = False
+        self._salt = 0
         if not self.is_gpu:
             self.backend = self.arch = "cpu"
             self.name = _cpu_name()
@@ -103,10 +105,18 @@ class Device:
             torch.set_default_device(self.torch)
 
     def seed(self, name: str) -> None:
-        seed = zlib.crc32(name.encode(errors="replace"))
+        seed = zlib.crc32(name.encode(errors="replace"), self._salt)
         torch.default_generator.manual_seed(seed)
         if self.is_gpu:
             torch.cuda.default_generators[0].manual_seed(seed)
+
+    @contextlib.contextmanager
+    def other_seeds(self) -> Iterator[None]:
+        self._salt = 1
+        try:
+            yield
+        finally:
+            self._salt = 0
 
     def synchronize(self) -> None:
         if self.is_gpu:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import contextlib
 import functools
 import importlib
 import math
@@ -15,6 +14,7 @@ from typing import Any, Callable
 
 import torch
 
+from . import own_code
 from .errors import BadInput, suggestion
 
 _MODULES = {"torch": torch, "F": torch.nn.functional, "math": math}
@@ -32,19 +32,36 @@ class Expression:
     may_change_state: bool
 
 
-def _resolve(node: ast.AST) -> Any:
+def _resolve(node: ast.AST, modules: dict[str, Any]) -> Any:
     """The module that a dotted name denotes, imported if need be; otherwise None."""
     if isinstance(node, ast.Name):
-        return _MODULES.get(node.id)
+        return modules.get(node.id)
     if not isinstance(node, ast.Attribute):
         return None
-    owner = _resolve(node.value)
+    owner = _resolve(node.value, modules)
     if not isinstance(owner, types.ModuleType):
         return None
     if not hasattr(owner, node.attr):
-        with contextlib.suppress(ModuleNotFoundError):
-            importlib.import_module(f"{owner.__name__}.{node.attr}")
+        name = f"{owner.__name__}.{node.attr}"
+        try:
+            importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if error.name != name and own_code.is_loaded():  # it is there, and needs what is not
+                raise
     return getattr(owner, node.attr, None)
+
+
+def _own_modules(nodes: list[ast.AST], names: tuple[str, ...]) -> dict[str, Any]:
+    owners = [node.value for node in nodes if isinstance(node, ast.Attribute)]
+    if any(isinstance(owner, ast.Attribute) and owner.attr == "ops" for owner in owners):
+        spaces = {node.attr for node in owners if isinstance(node, ast.Attribute)}
+        if spaces - {"ops", "aten"}:
+            own_code.load_operators()
+    taken = {*names, *_MODULES, *(node.arg for node in nodes if isinstance(node, ast.arg))}
+    free = [node for node in nodes if isinstance(node, ast.Name) and node.id not in taken]
+    # max.py leaves max(a, b) alone.
+    wanted = [node.id for node in free if node in owners or not hasattr(builtins, node.id)]
+    return {name: own_code.load(name) for name in wanted if own_code.has_module(name)}
 
 
 def _check_names(nodes: list[ast.AST], names: tuple[str, ...]) -> None:
@@ -71,11 +88,12 @@ def compile_expression(text: str, names: tuple[str, ...]) -> Expression:
     except (ValueError, RecursionError, MemoryError):
         raise BadInput("the expression is nested too deeply, or holds a null byte") from None
     nodes = list(ast.walk(body))
-    _check_names(nodes, names)
+    modules = {**_MODULES, **_own_modules(nodes, names)}
+    _check_names(nodes, (*names, *modules))
     words = [node.id for node in nodes if isinstance(node, ast.Name) and node.id not in names]
     for node in nodes:
         if isinstance(node, ast.Attribute):
-            _resolve(node)
+            _resolve(node, modules)
             words.append(node.attr)
-    function = eval(code, {"__name__": "__expression__", **_MODULES})
+    function = eval(code, {"__name__": "__expression__", **modules})
     return Expression(function, any(_STATEFUL.fullmatch(word) for word in words))

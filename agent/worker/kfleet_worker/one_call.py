@@ -8,7 +8,7 @@ from typing import Iterator
 
 import torch
 
-from . import linux, request, settings, trace
+from . import linux, own_code, request, settings, trace
 from .channel import Json
 from .device import Device
 from .errors import failure_reply
@@ -46,6 +46,8 @@ def _mark(device: Device) -> None:
 def _run(question: Json, device: Device) -> None:
     job = request.parse(question["trace"], device.last_level_cache(None), foreign=False)
     device.make_default()
+    if question.get("folder"):
+        own_code.enter(question)
     with settings.applied(job.settings, device):
         work = trace.first_call(job, device)[0]
         for _ in range(_WARM_CALLS + job.options.warmup):
@@ -66,5 +68,5 @@ def answer(question: Json) -> Json:
     except BaseException as error:
         traceback.print_exc()
         fault = device.pending_fault() if device else None
-        return failure_reply(fault or error, linux.last_stderr_line())
-    return {"status": "ok"}
+        return own_code.explain(error, failure_reply(fault or error, linux.last_stderr_line()))
+    return own_code.flag_unversioned_imports({"status": "ok"})

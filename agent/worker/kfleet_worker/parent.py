@@ -16,7 +16,7 @@ import warnings
 from pathlib import Path
 from typing import Any, Callable, NoReturn
 
-from . import linux
+from . import linux, packages
 from .channel import Channel, Json, encode
 
 AGENT_FD = 3
@@ -30,6 +30,9 @@ def main() -> NoReturn:
         _run_and_exit(lambda: _import_worker().resume(int(sys.argv[2]), variables))
     if sys.argv[1:2] == ["profile"]:
         _profile(*map(Path, sys.argv[2:]))
+    if sys.argv[1:2] == ["packages"]:
+        Path(sys.argv[2]).write_bytes(encode(packages.listing()))
+        sys.exit(0)
     agent = socket.socket(fileno=AGENT_FD)
     agent.setblocking(True)
     try:

@@ -38,6 +38,9 @@ class Request:
     backward: bool
     settings: dict[str, str]
     options: Options
+    against: str = ""
+    rtol: float | None = None
+    atol: float | None = None
 
 
 def _input(fields: Json) -> Input:
@@ -67,4 +70,7 @@ def parse(fields: Json, cache_bytes: int, foreign: bool) -> Request:
         backward=bool(fields.get("backward")),
         settings={each["name"]: each.get("value") or "" for each in fields.get("settings") or ()},
         options=Options(2 * cache_bytes if l2 == "cold" else 0, warmup, runs, foreign),
+        against=fields.get("against") or "",
+        rtol=fields.get("rtol"),
+        atol=fields.get("atol"),
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 from dataclasses import dataclass
 
-from . import settings, stats
+from . import own_code, settings, stats
 from .calls import CallLog
 from .channel import Json
 from .cpu_timer import operator_shares
@@ -37,13 +37,8 @@ class _Observation:
 
 
 def _describe_inputs(work: Workload, storages: Storages) -> list[Json]:
-    described = []
-    for name, value in work.values.items():
-        tensors = flatten(value)
-        for index, tensor in enumerate(tensors):
-            label = name if tensor is value else f"{name}[{index}]"
-            described.append({"name": label, **storages.describe(tensor)})
-    return described
+    named = zip(work.tensor_names(), work.tensors)
+    return [{"name": name, **storages.describe(tensor)} for name, tensor in named]
 
 
 def _observe(work: Workload, backward: bool) -> _Observation:
@@ -78,10 +73,22 @@ def _observe_blind(work: Workload) -> _Observation:
     return _Observation(inputs, outputs, [], True, mutated)
 
 
+def _observe_own(work: Workload) -> _Observation:
+    """Aten calls say little of a user's code, and recording them would turn compiled parts eager.
+
+    This is also the call in which it compiles and tunes itself.
+    """
+    before = work.contents()
+    seen = _observe_blind(work)
+    seen.mutated = sorted({*seen.mutated, *work.changed_since(before)})
+    return seen
+
+
 def first_call(request: Request, device: Device) -> tuple[Workload, _Observation]:
     work = Workload(request, device)
+    seen: _Observation | None = _observe_own(work) if own_code.is_loaded() else None
     try:
-        seen, failure = _observe(work, request.backward), ""
+        seen, failure = seen or _observe(work, request.backward), ""
     except Exception:
         seen, failure = None, traceback.format_exc()
     device.synchronize()
@@ -103,20 +110,31 @@ def first_call(request: Request, device: Device) -> tuple[Workload, _Observation
 
 
 def run(request: Request, device: Device, timer: Timer) -> Json:
-    compiled = request.settings.get("compile") == "on"
     with settings.applied(request.settings, device):
-        work, seen = first_call(request, device)
-        timing = timer.measure(work, request.options)
-        tf32_matmul, tf32_conv = settings.tf32_allowed(device)
-        if not device.is_gpu:
-            if compiled or (seen.incomplete and not seen.calls):
-                name = "compiled code" if compiled else "whole call"
-                timing.launches = [Launch(0.0, timing.duration_us, name)]
-            else:
-                timing.launches = operator_shares(work, timing.duration_us)
+        return measure(*first_call(request, device), request, device, timer)
+
+
+def measure(
+    work: Workload,
+    seen: _Observation,
+    request: Request,
+    device: Device,
+    timer: Timer,
+    may_idle: bool = False,
+) -> Json:
+    """With the request's settings applied. `may_idle` lets a call pass that launches nothing."""
+    compiled = request.settings.get("compile") == "on"
+    timing = timer.measure(work, request.options)
+    tf32_matmul, tf32_conv = settings.tf32_allowed(device)
+    if not device.is_gpu:
+        if compiled or (seen.incomplete and not seen.calls):
+            name = "compiled code" if compiled else "whole call"
+            timing.launches = [Launch(0.0, timing.duration_us, name)]
+        else:
+            timing.launches = operator_shares(work, timing.duration_us)
     if seen.is_view_only() and not (device.is_gpu and timing.launches):
         timing.flags.append("view_only")
-    elif not timing.launches:
+    elif not timing.launches and not may_idle:
         what = "launched no kernel on the GPU" if device.is_gpu else "ran no PyTorch operator"
         raise JobError(f"the expression {what}; it must compute on tensors that are not empty")
     if not stats.is_steady(timing.times):

@@ -13,7 +13,18 @@ from typing import NoReturn
 
 import torch
 
-from . import ceiling, environment, host_memory, linux, nvml, one_call, request, trace
+from . import (
+    against,
+    ceiling,
+    environment,
+    host_memory,
+    linux,
+    nvml,
+    one_call,
+    own_code,
+    request,
+    trace,
+)
 from .channel import Channel, Json
 from .cpu_timer import CpuTimer
 from .device import Device, NoGpuSupport
@@ -61,7 +72,8 @@ def _changes_process(job: request.Request) -> bool:
     for name, text in job.lets:
         changes |= compile_expression(text, names).may_change_state
         names += (name,)
-    return changes | compile_expression(job.expression, names).may_change_state
+    texts = (job.expression, job.against) if job.against else (job.expression,)
+    return changes | any([compile_expression(text, names).may_change_state for text in texts])
 
 
 class _Worker:
@@ -95,7 +107,8 @@ class _Worker:
                 return self._run(line)
         except BaseException as error:
             traceback.print_exc()
-            return failure_reply(self._root_cause(error), linux.last_stderr_line())
+            reply = failure_reply(self._root_cause(error), linux.last_stderr_line())
+            return own_code.explain(error, reply)
 
     def _root_cause(self, error: BaseException) -> BaseException:
         fault = self.device.pending_fault() if self._ready else None
@@ -111,18 +124,21 @@ class _Worker:
         if message.get("trace") is None:
             raise BadInput("the worker knows only trace and ceiling requests")
         job = request.parse(message["trace"], cache_bytes, bool(message.get("foreign")))
-        self._spent = _changes_process(job)
+        folder = message.get("folder")
+        self._spent = bool(folder) or _changes_process(job)
         if job.settings.get("cudnn_benchmark") == "on" and self._may_hold_plans:
             self._restart(line)
         held_plans, self._may_hold_plans = self._may_hold_plans, True
-        reply = trace.run(job, self.device, self._timer())
+        if folder:
+            own_code.enter(message)
+        reply = (against.run if job.against else trace.run)(job, self.device, self._timer())
         result = reply["result"]
         self._may_hold_plans = (
             held_plans
-            or bool(job.lets or job.backward or result["calls_incomplete"])
+            or bool(job.lets or job.backward or job.against or result["calls_incomplete"])
             or any("conv" in call["name"] for call in result["calls"])
         )
-        return reply
+        return own_code.flag_unversioned_imports(reply)
 
     def _timer(self) -> Timer:
         """Made on first use, since on a GPU it creates the context."""

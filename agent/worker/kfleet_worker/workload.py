@@ -14,6 +14,11 @@ from .request import Request
 from .tensors import flatten, is_dense, storage_of
 
 
+def _bytes_of(tensor: Any) -> Any:
+    """Its whole storage, not copied."""
+    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(storage_of(tensor))
+
+
 class _Snapshot:
     """A tensor's bytes and geometry, to undo an op that changes either."""
 
@@ -22,9 +27,17 @@ class _Snapshot:
             raise JobError("a sparse or nested input cannot be restored; change a clone() of it")
         self._tensor = tensor
         self._geometry = (tensor.size(), tensor.stride(), tensor.storage_offset())
-        self._bytes = torch.empty(0, dtype=torch.uint8, device=tensor.device)
-        self._bytes.set_(storage_of(tensor))
+        self._bytes = _bytes_of(tensor)
         self._saved = self._bytes.clone()
+
+    def is_current(self) -> bool:
+        """Whether the tensor's own elements are as they were; others may share its storage."""
+        tensor, width = self._tensor, self._tensor.element_size()
+        if (tensor.size(), tensor.stride(), tensor.storage_offset()) != self._geometry:
+            return False
+        strides = [stride * width for stride in tensor.stride()]
+        view = ([*tensor.size(), width], [*strides, 1], tensor.storage_offset() * width)
+        return bool(torch.equal(self._bytes.as_strided(*view), self._saved.as_strided(*view)))
 
     def restore(self) -> None:
         tensor = self._tensor
@@ -79,9 +92,63 @@ class Workload:
         torch._inductor.config.compile_threads = 1
         self._function = torch.compile(self._function, dynamic=False)
 
-    def prepare(self) -> None:
+    def tensor_names(self) -> list[str]:
+        return [
+            name if tensor is value else f"{name}[{index}]"
+            for name, value in self.values.items()
+            for index, tensor in enumerate(flatten(value))
+        ]
+
+    def contents(self) -> dict[int, _Snapshot]:
+        return {at: _Snapshot(tensor) for at, tensor in enumerate(self.tensors) if is_dense(tensor)}
+
+    def changed_since(self, contents: dict[int, _Snapshot]) -> list[int]:
+        """Positions in `tensors`. A user's kernel writes without PyTorch's knowing."""
+        self._device.synchronize()
+        return [at for at, snapshot in contents.items() if not snapshot.is_current()]
+
+    def take_values_of(self, other: Workload) -> bool:
+        """Keeps the tensors, and so their addresses. If it cannot, this one is of no more use."""
+        self.restore()
+        self._snapshots = []
+        pairs = list(zip(self._arguments, other._arguments))
+        if not all(isinstance(each, torch.Tensor) for pair in pairs for each in pair):
+            return False
+        try:
+            for ours, theirs in pairs:
+                if not is_dense(ours) or ours.shape != theirs.shape:
+                    return False
+                ours.copy_(theirs)
+        except RuntimeError:  # its elements overlap
+            return False
+        return True
+
+    def call_repeatably(self) -> tuple[Any, dict[int, Any]]:
+        """The expression's value and any gradients, by position in `tensors`.
+
+        Random numbers are the same for any expression, whatever the layout of its results.
+        """
+        self._device.seed("")
+        with torch.set_grad_enabled(self._backward):
+            value = self._function(*self._arguments)
+        if not self._backward:
+            return value, {}
+        outputs, weights = [], []
+        for index, tensor in enumerate(flatten(value)):
+            if tensor.requires_grad:
+                self._device.seed(f"gradient {index}")
+                outputs.append(tensor)
+                weights.append(torch.randn(tensor.shape, device=tensor.device).to(tensor.dtype))
+        positions = [at for at, tensor in enumerate(self.tensors) if tensor.requires_grad]
+        found = torch.autograd.grad(outputs, self._leaves, weights, allow_unused=True)
+        return value, {at: each for at, each in zip(positions, found) if each is not None}
+
+    def restore(self) -> None:
         for snapshot in self._snapshots:
             snapshot.restore()
+
+    def prepare(self) -> None:
+        self.restore()
         if self._backward:
             self._forward()
 
