@@ -186,6 +186,8 @@ struct kf_roofline kf_roofline_of(struct kf_arena *arena, const struct kf_peaks 
                                   const struct kf_trace_result *result)
 {
     static const char *const sources[] = {NULL, "table", "measured", "mixed"};
+    if (kf_trace_is_wrong(result))
+        return (struct kf_roofline){0}; /* what work it did is anyone's guess */
     struct subject subject = {.arena = arena, .env = env, .request = request, .result = result};
     struct kf_roofline roofline = find_limits(&subject, peaks);
     struct kf_opt_float time = KF_SOME_FLOAT(result->duration_us);

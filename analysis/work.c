@@ -8,6 +8,7 @@ enum { NO_UNIT = KF_UNIT_COUNT, MOST_NAMED = 8 };
 
 struct tally {
     struct kf_arena *arena;
+    const char *expression; /* that made the calls */
     bool tf32_matmul, tf32_conv;
     double exact[NO_UNIT + 1], estimated[NO_UNIT + 1];
     bool fused_attention, math_attention;
@@ -77,11 +78,11 @@ static double sum(const double *by_unit)
 
 /* The math backend's backward pass, and its forward pass before PyTorch 2.5, have no call of their
  * own: they show as an expression that asks for attention and gets no fused kernel. */
-static bool fell_back(const struct tally *tally, const struct kf_trace_request *request)
+static bool fell_back(const struct tally *tally)
 {
     return tally->math_attention ||
-           (!tally->fused_attention && sum(tally->exact) > 0 && request->expression &&
-            strstr(request->expression, "scaled_dot_product_attention"));
+           (!tally->fused_attention && sum(tally->exact) > 0 && tally->expression &&
+            strstr(tally->expression, "scaled_dot_product_attention"));
 }
 
 static void note(struct kf_arena *arena, struct kf_work *work, const char *sentence)
@@ -89,11 +90,10 @@ static void note(struct kf_arena *arena, struct kf_work *work, const char *sente
     *KF_PUSH(arena, &work->notes) = sentence;
 }
 
-static void use_counted(struct tally *tally, const struct kf_trace_request *request,
-                        struct kf_work *work)
+static void use_counted(struct tally *tally, struct kf_work *work)
 {
     work->notes = tally->notes;
-    if (fell_back(tally, request)) {
+    if (fell_back(tally)) {
         memset(tally->estimated, 0, sizeof tally->estimated);
         note(tally->arena, work,
              "Attention ran on PyTorch's math backend: FLOPs are the full matrix products that "
@@ -149,7 +149,9 @@ struct kf_work kf_work_of(struct kf_arena *arena, const struct kf_device_peaks *
                           const struct kf_trace_result *result)
 {
     bool has_tf32 = !device->of[KF_UNIT_TF32].has || device->of[KF_UNIT_TF32].value > 0;
+    bool borrowed = result->baseline && result->baseline->counted;
     struct tally tally = {.arena = arena,
+                          .expression = borrowed ? request->against : request->expression,
                           .tf32_matmul = result->tf32_matmul && has_tf32,
                           .tf32_conv = result->tf32_conv && has_tf32};
     struct kf_traffic traffic = {.arena = arena};
@@ -167,10 +169,20 @@ struct kf_work kf_work_of(struct kf_arena *arena, const struct kf_device_peaks *
     if (request->flops.has && isfinite(request->flops.value))
         use_given(&tally, request->flops.value, complete, result, &work);
     else if (complete)
-        use_counted(&tally, request, &work);
+        use_counted(&tally, &work);
     else if (tally.unknown.count)
         note(arena, &work, name_unknown(arena, tally.unknown));
-    if (unseen)
+    if (borrowed)
+        note(arena, &work,
+             request->flops.has ? "Bytes are counted from the baseline's aten calls."
+                                : "FLOPs and bytes are counted from the baseline's aten calls.");
+    if (unseen && !kf_hash_is_zero(request->workspace))
+        note(arena, &work,
+             request->flops.has
+                 ? "Bytes assume that every input is read once, and every output written once."
+                 : "kfleet cannot count the FLOPs of your own code: give --against or --flops. "
+                   "Bytes assume that every input is read.");
+    else if (unseen)
         note(arena, &work,
              "Not every aten call was recorded, so FLOPs cannot be counted, and bytes assume that "
              "every input is read.");

@@ -23,6 +23,8 @@ static inline bool kf_status_is_answer(enum kf_status status)
 #define KF_FLAG_SUPERSEDED "superseded"
 /* On a failure that is not about its own point, so that many jobs have the same error. */
 #define KF_FLAG_COMMON_FAULT "common_fault"
+/* On an answer: the output is not its baseline's, so the time must not be taken for the op's. */
+#define KF_FLAG_WRONG_OUTPUT "wrong_output"
 
 struct kf_pair {
     const char *name;

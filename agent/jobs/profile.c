@@ -9,22 +9,29 @@
 struct question {
     const struct kf_trace_request *trace;
     const char *device;
+    const char *folder; /* of the user's own modules */
+    const char *tool_version;
 };
 static const struct kf_field question_fields[] = {
     {KF_FIELD_OPTIONAL(question, trace, kf_trace_request)},
     {KF_FIELD(question, device)},
+    {KF_FIELD(question, folder)},
+    {KF_FIELD(question, tool_version)},
 };
 static KF_TABLE(question);
 
 struct answer {
     enum kf_status status;
     const char *error;
-    bool bad_input;
+    bool bad_input, disturbed;
+    struct kf_strings flags;
 };
 static const struct kf_field answer_fields[] = {
     {KF_FIELD_ENUM(answer, status, kf_status_names), .flags = KF_REQUIRED},
     {KF_FIELD(answer, error)},
     {KF_FIELD(answer, bad_input)},
+    {KF_FIELD(answer, disturbed)},
+    {KF_FIELD(answer, flags)},
 };
 static KF_TABLE(answer);
 
@@ -83,7 +90,8 @@ void kf_profile_conclude(struct kf_job *job, int rc, const struct kf_error *err)
         kf_job_fail(job, KF_STATUS_ERROR, "%s", err->text);
     } else {
         result->tool = profiling->profiler->name;
-        result->tool_version = job->env->tool_version + strlen(result->tool) + 1;
+        const char *version = job->env->tool_version + strlen(result->tool) + 1;
+        result->tool_version = kf_arena_copy(&job->arena, version, strcspn(version, ","));
         if (job->gpu && !result->gpu)
             result->gpu = job->gpu->name;
         job->state = profiling->outer_state;
@@ -107,6 +115,11 @@ static bool call_failed(struct kf_job *job)
                                           .error = answer.error,
                                           .bad_input = answer.bad_input},
                       NULL);
+    struct kf_report *report = ((struct kf_profiling *)job->state)->report;
+    report->disturbed |= answer.disturbed;
+    KF_EACH (flag, answer.flags)
+        if (!kf_strings_contain(&report->flags, *flag))
+            *KF_PUSH(&job->arena, &report->flags) = *flag;
     return answer.status != KF_STATUS_OK;
 }
 
@@ -149,7 +162,8 @@ static int add_python(struct kf_job *job, const struct kf_trace_request *call,
         return -EIO;
     const char *path = kf_profile_file(job, "question.json");
     struct kf_buf text = {0};
-    kf_json_put_struct(&text, &question_table, &(struct question){call, "gpu"});
+    kf_json_put_struct(&text, &question_table,
+                       &(struct question){call, "gpu", job->workspace, job->env->tool_version});
     KF_ADD_WORDS(&job->arena, words, job->stack->python, zip, "profile", path,
                  kf_profile_file(job, "answer.json"));
     return kf_file_write(path, kf_buf_finish(&text, &job->arena), 0600, err);
@@ -183,11 +197,13 @@ static int prepare(struct kf_job *job, struct kf_job_command *command, struct kf
                : 0;
 }
 
-void kf_profile(struct kf_job *job, const struct kf_profile_request *request, kf_profiled *then)
+void kf_profile(struct kf_job *job, const struct kf_profile_request *request,
+                struct kf_report *report, kf_profiled *then)
 {
     struct kf_profiling *profiling = KF_NEW(&job->arena, struct kf_profiling);
     *profiling = (struct kf_profiling){.request = request,
                                        .profiler = kf_profiler_of(job),
+                                       .report = report,
                                        .then = then,
                                        .outer_state = job->state};
     job->state = profiling;
@@ -206,15 +222,17 @@ static void finish(struct kf_job *job, struct kf_profile_result *result, const c
 {
     kf_job_attach(job, folder, "report*");
     kf_report_trim(&job->arena, result, KF_MAX_RESULT - FILES_ROOM);
-    kf_job_finish(job, &(struct kf_report){.status = KF_STATUS_OK}, result);
+    kf_job_finish(job, job->state, result);
 }
 
 static void start(struct kf_job *job)
 {
-    kf_profile(job, job->request, finish);
+    job->state = KF_NEW(&job->arena, struct kf_report);
+    kf_profile(job, job->request, job->state, finish);
 }
 
 const struct kf_runner kf_runner_profile = {&kf_kind_profile, kf_profile_probe, start};
+const struct kf_runner kf_runner_profile_own = {&kf_kind_profile_own, kf_profile_probe, start};
 const struct kf_runner kf_runner_profile_command = {&kf_kind_profile_command, kf_profile_probe,
                                                     start};
 const struct kf_runner kf_runner_profile_import = {&kf_kind_profile_import, kf_profile_probe,

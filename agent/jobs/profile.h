@@ -8,8 +8,9 @@
 typedef void kf_profiled(struct kf_job *job, struct kf_profile_result *result, const char *folder);
 
 /* Either fails the job, or calls `then` with job->state as it was and the folder of the tool's
- * files. The result has not been trimmed. */
-void kf_profile(struct kf_job *job, const struct kf_profile_request *request, kf_profiled *then);
+ * files. The result has not been trimmed. Flags are added to `report`. */
+void kf_profile(struct kf_job *job, const struct kf_profile_request *request,
+                struct kf_report *report, kf_profiled *then);
 void kf_profile_probe(struct kf_job *job);
 
 /* The rest is for those files. */
@@ -21,6 +22,7 @@ struct kf_profiling {
     const char *program; /* the tool's path */
     const char *folder;  /* for its files */
     struct kf_profile_result result;
+    struct kf_report *report;
     int page; /* ncu's next */
     kf_profiled *then;
     void *outer_state;

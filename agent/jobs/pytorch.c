@@ -1,9 +1,27 @@
 #include "agent/jobs/pytorch.h"
 
 #include "agent/stacks/python.h"
+#include "common/file.h"
+#include "common/text.h"
+#include "proto/json_codec.h"
+
+/* From worker/kfleet_worker/packages.py. */
+struct listing {
+    const char *digest;
+    struct kf_strings watch;
+};
+static const struct kf_field listing_fields[] = {{KF_FIELD(listing, digest), .flags = KF_REQUIRED},
+                                                 {KF_FIELD(listing, watch)}};
+static KF_TABLE(listing);
+
+struct progress {
+    const char *tool_version;
+    const char *listing_path;
+};
 
 static void on_met(struct kf_job *job, const struct kf_outcome *outcome)
 {
+    const struct progress *progress = job->state;
     if (outcome->failure) {
         if (job->stack->python)
             kf_python_package_folders(&job->arena, job->stack->python, &job->watch);
@@ -11,14 +29,56 @@ static void on_met(struct kf_job *job, const struct kf_outcome *outcome)
         return;
     }
     struct kf_env env = kf_job_worker_env(job);
-    env.tool_version = job->state;
+    env.tool_version = progress->tool_version;
     kf_job_found(job, &env);
+}
+
+static void on_listed(struct kf_job *job, const struct kf_outcome *outcome)
+{
+    struct kf_arena *arena = &job->arena;
+    struct progress *progress = job->state;
+    struct kf_bytes text;
+    struct listing listing = {0};
+    if (outcome->failure ||
+        kf_file_read(arena, progress->listing_path, 16 * KF_MIB, &text, NULL) < 0 ||
+        kf_json_parse(arena, &listing_table, text, &listing, NULL) < 0) {
+        kf_job_fail(job, KF_STATUS_ERROR, "%s cannot list its packages%s; check that it runs",
+                    job->stack->python, kf_transcript_last_words(outcome->err, arena));
+        return;
+    }
+    KF_EACH (path, listing.watch)
+        *KF_PUSH(arena, &job->watch) = *path;
+    const char *tool = progress->tool_version;
+    progress->tool_version = kf_arena_printf(arena, "%s%spackages %s", kf_text_or(tool, ""),
+                                             tool ? ", " : "", listing.digest);
+    kf_job_meet_worker(job, on_met);
+}
+
+static void list_packages(struct kf_job *job)
+{
+    struct progress *progress = job->state;
+    struct kf_error err;
+    const char *zip = kf_worker_archive(&job->arena, job->host, &err);
+    const char *scratch = zip ? kf_job_scratch(job, &err) : NULL;
+    if (!scratch) {
+        kf_job_fail(job, KF_STATUS_ERROR, "%s", err.text);
+        return;
+    }
+    progress->listing_path = kf_arena_printf(&job->arena, "%s/packages.json", scratch);
+    const char *words[] = {job->stack->python, zip, "packages", progress->listing_path};
+    struct kf_job_command command = {
+        .words = {kf_arena_copy(&job->arena, words, sizeof words), KF_COUNT(words), 0}};
+    kf_job_run(job, &command, on_listed);
 }
 
 void kf_probe_pytorch(struct kf_job *job, const char *tool_version)
 {
-    job->state = kf_arena_strdup(&job->arena, tool_version);
+    struct progress *progress = job->state = KF_NEW(&job->arena, struct progress);
+    progress->tool_version = kf_arena_strdup(&job->arena, tool_version);
     if (job->stack->python)
         *KF_PUSH(&job->arena, &job->watch) = job->stack->python;
-    kf_job_meet_worker(job, on_met);
+    if (job->stack->python && kf_text_ends(job->runner->kind->name, ".own"))
+        list_packages(job);
+    else
+        kf_job_meet_worker(job, on_met);
 }

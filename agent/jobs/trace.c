@@ -15,12 +15,16 @@ enum { CEILING_LIMIT_S = 120, CEILING_TRIES = 3 };
 
 struct question {
     const struct kf_trace_request *trace;
+    const char *folder; /* of the user's own modules */
+    const char *tool_version;
     const char *ceiling;
     struct kf_opt_int cache_bytes;
     bool foreign;
 };
 static const struct kf_field question_fields[] = {
     {KF_FIELD_OPTIONAL(question, trace, kf_trace_request)},
+    {KF_FIELD(question, folder)},
+    {KF_FIELD(question, tool_version)},
     {KF_FIELD(question, ceiling)},
     {KF_FIELD(question, cache_bytes)},
     {KF_FIELD(question, foreign)},
@@ -66,6 +70,7 @@ static void ask(struct kf_job *job, struct question question, kf_job_next *next)
 {
     question.cache_bytes = kf_peaks_cache_bytes(job->host->peaks, job->env);
     question.foreign = job->foreign;
+    question.tool_version = job->env->tool_version;
     struct kf_buf line = {0};
     kf_json_put_struct(&line, &question_table, &question);
     kf_job_ask(job, kf_buf_finish(&line, &job->arena), next);
@@ -115,7 +120,7 @@ static void add_counters(struct kf_job *job)
     struct kf_profile_request *request = KF_NEW(&job->arena, struct kf_profile_request);
     request->call = job->request;
     kf_job_allow(job, progress->timeout_s);
-    kf_profile(job, request, on_profiled);
+    kf_profile(job, request, &progress->report, on_profiled);
 }
 
 /* A value of 0 says that this environment cannot do such work at all. */
@@ -167,7 +172,8 @@ static void find_ceilings(struct kf_job *job)
         }
         settle_ceiling(job, ceiling);
     }
-    if (job->runner->kind == &kf_kind_trace_ncu && progress->result.kernels.count)
+    if (kf_kind_is(job->runner->kind->name, kf_kind_trace_ncu.name) &&
+        progress->result.kernels.count)
         add_counters(job);
     else
         finish(job);
@@ -221,8 +227,10 @@ static void start(struct kf_job *job)
         kf_peaks_load(&host->arena, &(struct kf_strings){0}, &host->peaks, &err) < 0)
         kf_job_fail(job, KF_STATUS_CRASHED, "%s", err.text);
     else
-        ask(job, (struct question){.trace = job->request}, on_traced);
+        ask(job, (struct question){.trace = job->request, .folder = job->workspace}, on_traced);
 }
 
 const struct kf_runner kf_runner_trace = {&kf_kind_trace, probe, start};
 const struct kf_runner kf_runner_trace_ncu = {&kf_kind_trace_ncu, kf_profile_probe, start};
+const struct kf_runner kf_runner_trace_own = {&kf_kind_trace_own, probe, start};
+const struct kf_runner kf_runner_trace_ncu_own = {&kf_kind_trace_ncu_own, kf_profile_probe, start};

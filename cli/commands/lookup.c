@@ -2,6 +2,7 @@
 #include "cli/client/cache.h"
 #include "cli/client/work.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/verdict.h"
 #include "cli/kinds.h"
 #include "common/text.h"
 
@@ -9,6 +10,7 @@ enum { MISSES_TOLD = 3, DIFFERENCES_TOLD = 8 };
 
 struct outcome {
     int64_t hits, missed, invalid, told;
+    bool wrong;
 };
 
 static void tell_miss(const struct kf_miss *miss)
@@ -33,6 +35,10 @@ static int take_reply(struct kf_renderer *renderer, const struct kf_items *items
 {
     KF_EACH (record, reply->records) {
         record->position += (int64_t)offset;
+        if (kf_refuse_wrong_output(NULL, record, !offset && reply->hits == 1, err) < 0) {
+            kf_tell("%s", err->text);
+            outcome->wrong = true;
+        }
         int rc = kf_renderer_add(renderer, record, err);
         if (rc < 0)
             return rc;
@@ -71,6 +77,8 @@ static int conclude(const struct outcome *outcome)
                 (long long)outcome->missed, (long long)outcome->missed + outcome->hits);
     else if (outcome->missed && !outcome->told)
         kf_tell("not in the cache, which is empty; `kfleet trace` measures it");
+    if (outcome->wrong)
+        return KF_EXIT_FAILED;
     return outcome->missed ? KF_EXIT_NOT_CACHED : outcome->invalid ? KF_EXIT_FAILED : KF_EXIT_OK;
 }
 

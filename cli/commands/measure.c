@@ -3,10 +3,12 @@
 #include "cli/client/files.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/profile.h"
+#include "cli/commands/verdict.h"
 #include "cli/kinds.h"
 
 static int run_trace(struct kf_context *context, struct kf_error *err)
 {
+    context->on_record = kf_refuse_wrong_output;
     return kf_plan_and_run(context, &kf_trace_planner, err);
 }
 

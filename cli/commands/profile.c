@@ -7,6 +7,7 @@
 #include "cli/client/fleet_status.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/profile_import.h"
+#include "cli/commands/verdict.h"
 #include "common/text.h"
 #include "proto/kinds/profile.h"
 
@@ -59,6 +60,8 @@ static int fetch_profile(struct kf_context *context, struct kf_arena *arena,
 int kf_fetch_wanted_files(struct kf_context *context, const struct kf_record *record, bool alone,
                           struct kf_error *err)
 {
+    if (kf_kind_is(record->kind, kf_kind_trace.name))
+        return kf_refuse_wrong_output(context, record, alone, err);
     if (!kf_kind_is(record->kind, kf_kind_profile.name))
         return kf_fetch_into_out_dir(context, record, alone, err);
     if (record->status != KF_STATUS_OK || !kf_kind_find(record->kind))

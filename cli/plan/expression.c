@@ -49,8 +49,9 @@ static bool has_attribute(const struct kf_token *token, const char *names)
     return kf_text_equal(token[1].text, ".") && kf_word_among(token[2].text, names);
 }
 
-static int unknown_name(const struct writer *writer, const char *name)
+static int unknown_name(const struct writer *writer, const struct kf_token *token)
 {
+    const char *name = token->text;
     const struct kf_scope *scope = writer->expression.scope;
     struct kf_nearest nearest = {.word = name};
     KF_EACH (tensor, scope->tensors)
@@ -61,9 +62,12 @@ static int unknown_name(const struct writer *writer, const char *name)
     kf_nearest_offer(&nearest, "F");
     return kf_fail(
         writer->err, -EINVAL,
-        "unknown name '%.80s'%s it is a tensor, give its shape: --shape %.80s=DIMS", name,
+        "unknown name '%.80s'%s it is a tensor, give its shape: --shape %.80s=DIMS%s", name,
         nearest.best ? kf_arena_printf(writer->arena, "%s If", kf_nearest_hint(&nearest)) : "; if",
-        name);
+        name,
+        kf_text_equal(token[1].text, ".")
+            ? "; if it is your own module, send its file or package with --with"
+            : "");
 }
 
 /* Gives how many more tokens it took. */
@@ -114,7 +118,7 @@ static int put_free_name(struct writer *writer, const struct kf_token *token)
     }
     int axis = kf_axes_use(scope->axes, kf_arena_strdup(writer->arena, name));
     if (axis < 0)
-        return unknown_name(writer, name);
+        return unknown_name(writer, token);
     put_gap(writer, axis, token[1].text);
     return 0;
 }

@@ -9,7 +9,7 @@
 
 /* What names can mean. A tensor hides an axis of the same name. */
 struct kf_scope {
-    struct kf_strings tensors; /* shapes and lets */
+    struct kf_strings tensors; /* shapes, lets and the user's own modules */
     struct kf_axes *axes;
 };
 

@@ -1,15 +1,17 @@
 /* Plans `profile`: trace's planner reads an expression, and run's a command. */
 #include "proto/kinds/profile.h"
 
+#include "cli/plan/own_code.h"
 #include "cli/plan/plan.h"
 #include "common/text.h"
 #include "proto/kinds/run.h"
 
-static const struct kf_option input_flags[] = {KF_INPUT_FLAGS, {0}};
+static const struct kf_option input_flags[] = {KF_INPUT_FLAGS, KF_WITH_FLAG, {0}};
 static const struct kf_option folder_flags[] = {KF_FOLDER_FLAGS, {0}};
 
 const struct kf_option kf_profile_flags[] = {
     KF_INPUT_FLAGS,
+    KF_WITH_FLAG,
     KF_FOLDER_FLAGS,
     {"kernel", "REGEX", .help = "only the launches whose name holds a match"},
     {"skip", "N", .help = "pass over the first N of those"},
@@ -128,9 +130,15 @@ static const struct kf_planner *variant(const struct kf_args *args)
                                              .options = kf_profile_flags,
                                              .prepare = prepare_import,
                                              .build = build_import};
+    static const struct kf_planner own = {.kind = &kf_kind_profile_own,
+                                          .options = kf_profile_flags,
+                                          .prepare = prepare_call,
+                                          .build = build_call};
     if (kf_args_has(args, "import"))
         return &import;
-    return args->command.count ? &command : &kf_profile_planner;
+    if (args->command.count)
+        return &command;
+    return kf_args_has(args, "with") ? &own : &kf_profile_planner;
 }
 
 const struct kf_planner kf_profile_planner = {

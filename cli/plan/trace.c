@@ -1,14 +1,20 @@
 /* Plans trace requests. */
 #include "cli/plan/expression.h"
+#include "cli/plan/own_code.h"
 #include "cli/plan/plan.h"
 #include "cli/plan/settings.h"
 #include "cli/plan/shape.h"
+#include "cli/plan/tokens.h"
 #include "common/text.h"
 
 enum { MAX_TENSORS = 1024, MAX_REPEATS = 100000 };
 
 const struct kf_option kf_trace_flags[] = {
     KF_INPUT_FLAGS,
+    KF_WITH_FLAG,
+    {"against", "EXPR", .help = "check the output against this baseline, and give the speed-up"},
+    {"rtol", "X", .help = "the error allowed, as a share of each value (default: by dtype)"},
+    {"atol", "X", .help = "the error allowed beyond that (default: by dtype and size of values)"},
     {"runs", "N", .help = "timed calls (default: until the median is steady)"},
     {"flops", "EXPR", .help = "your own count for the roofline, such as 2*M*N*K"},
     {"ncu", .help = "add each launch's counters, from one more call under the profiler"},
@@ -26,8 +32,8 @@ struct lets {
 };
 
 struct state {
-    struct kf_scope scope; /* the shapes' names, then the lets' */
-    struct kf_expression expression;
+    struct kf_scope scope; /* the shapes' names, then the lets', then the modules' */
+    struct kf_expression expression, against;
     struct {
         KF_LIST(struct kf_shape);
     } shapes;
@@ -109,12 +115,53 @@ static int parse_tensors(struct kf_arena *arena, const struct kf_args *args, str
     return 0;
 }
 
+/* A tensor or an axis hides a module of the same name. */
+static int parse_modules(struct kf_arena *arena, const struct kf_args *args, const char *folder,
+                         struct state *state, struct kf_error *err)
+{
+    struct kf_strings modules = {0};
+    int rc = kf_workspace_of_modules(arena, args, folder, "with", &state->fixed.workspace, &modules,
+                                     err);
+    KF_EACH (name, modules) {
+        if (kf_word_among(*name, "torch F math"))
+            return kf_arg_fail(kf_args_find(args, "with"), err,
+                               "in an expression, %s is already a module; rename yours", *name);
+        if (kf_axes_find(state->scope.axes, *name) < 0)
+            *KF_PUSH(arena, &state->scope.tensors) = *name;
+    }
+    return rc;
+}
+
+static int parse_tolerance(const struct kf_args *args, const char *name, struct kf_opt_float *ret,
+                           struct kf_error *err)
+{
+    const struct kf_arg *arg = kf_args_find(args, name);
+    if (arg && !kf_args_has(args, "against"))
+        return kf_arg_fail(arg, err, "there is nothing to check; name a baseline with --against");
+    if (arg && (!kf_parse_float(arg->value, &ret->value) || ret->value < 0))
+        return kf_arg_fail(arg, err, "expected a number of 0 or more, such as 1e-3");
+    ret->has = arg != NULL;
+    return 0;
+}
+
+static int parse_baseline(struct kf_arena *arena, const struct kf_args *args, struct state *state,
+                          struct kf_error *err)
+{
+    const struct kf_arg *arg = kf_args_find(args, "against");
+    int rc = arg ? kf_expression_parse(arena, arg->value, &state->scope, &state->against, err) : 0;
+    if (rc < 0)
+        kf_arg_locate(arg, err);
+    if (rc == 0)
+        rc = parse_tolerance(args, "rtol", &state->fixed.rtol, err);
+    return rc < 0 ? rc : parse_tolerance(args, "atol", &state->fixed.atol, err);
+}
+
 /* A let that this one needs and that has no place yet, or NULL. */
 static struct let *waits_for(const struct state *state, const struct let *let)
 {
     KF_EACH (use, let->expression.uses) {
         size_t position = (size_t)*use;
-        if (position >= state->shapes.count &&
+        if (position >= state->shapes.count && position < state->shapes.count + state->lets.count &&
             !state->lets.items[position - state->shapes.count].placed)
             return &state->lets.items[position - state->shapes.count];
     }
@@ -166,7 +213,6 @@ static int parse_count(const struct kf_args *args, const char *name, int64_t lea
 static int prepare(struct kf_arena *arena, const struct kf_args *args, const char *folder,
                    struct kf_axes *axes, void **ret_state, struct kf_error *err)
 {
-    (void)folder;
     /* After --, so that an expression may look like a flag. */
     size_t words = args->words.count + args->command.count;
     if (!words)
@@ -182,7 +228,11 @@ static int prepare(struct kf_arena *arena, const struct kf_args *args, const cha
     state->fixed.backward = kf_args_has(args, "backward");
     int rc = parse_tensors(arena, args, state, err);
     if (rc == 0)
+        rc = parse_modules(arena, args, folder, state, err);
+    if (rc == 0)
         rc = kf_expression_parse(arena, text, &state->scope, &state->expression, err);
+    if (rc == 0)
+        rc = parse_baseline(arena, args, state, err);
     if (rc == 0)
         rc = parse_lets(arena, state, err);
     if (rc == 0)
@@ -207,6 +257,8 @@ static int build(struct kf_arena *arena, const void *any, const struct kf_pairs 
     struct kf_trace_request *request = ret;
     *request = state->fixed;
     int rc = kf_expression_write(arena, &state->expression, point, &request->expression, err);
+    if (rc == 0 && state->against.tail)
+        rc = kf_expression_write(arena, &state->against, point, &request->against, err);
     for (size_t i = 0; rc == 0 && i < state->shapes.count; i++)
         rc = kf_shape_build(arena, &state->shapes.items[i], point, request->backward,
                             KF_PUSH(arena, &request->inputs), err);
@@ -227,8 +279,15 @@ static int build(struct kf_arena *arena, const void *any, const struct kf_pairs 
 
 static const struct kf_planner *variant(const struct kf_args *args)
 {
-    static const struct kf_planner counted = {
-        .kind = &kf_kind_trace_ncu, .options = kf_trace_flags, .prepare = prepare, .build = build};
+#define PLANNER(of)                                                                                \
+    {                                                                                              \
+        .kind = &(of), .options = kf_trace_flags, .prepare = prepare, .build = build               \
+    }
+    static const struct kf_planner counted = PLANNER(kf_kind_trace_ncu);
+    static const struct kf_planner own = PLANNER(kf_kind_trace_own);
+    static const struct kf_planner own_counted = PLANNER(kf_kind_trace_ncu_own);
+    if (kf_args_has(args, "with"))
+        return kf_args_has(args, "ncu") ? &own_counted : &own;
     return kf_args_has(args, "ncu") ? &counted : &kf_trace_planner;
 }
 

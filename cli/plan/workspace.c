@@ -1,10 +1,12 @@
 #include "cli/plan/workspace.h"
 
+#include "cli/plan/axes.h"
 #include "common/file.h"
 #include "common/pattern.h"
 #include "common/text.h"
 #include "proto/pack.h"
 
+#include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +14,7 @@ struct walk {
     struct kf_arena *arena;
     const char *root;
     struct kf_ignores ignores;
+    bool without_bytecode;
     int rc;
     struct kf_error *err;
 };
@@ -31,6 +34,7 @@ static enum kf_selection choose(void *context, const char *path, bool is_folder)
 {
     struct walk *walk = context;
     if (walk->rc < 0 || kf_text_equal(basename(path), ".git") ||
+        (walk->without_bytecode && kf_text_equal(basename(path), "__pycache__")) ||
         kf_ignores_exclude(&walk->ignores, path, is_folder))
         return KF_LEAVE_OUT;
     if (is_folder)
@@ -39,9 +43,10 @@ static enum kf_selection choose(void *context, const char *path, bool is_folder)
 }
 
 static int add_source(struct kf_arena *arena, struct kf_parcel *parcel,
-                      const struct kf_source *source, struct kf_error *err)
+                      const struct kf_source *source, bool python, struct kf_error *err)
 {
-    struct walk walk = {.arena = arena, .root = source->path, .err = err};
+    struct walk walk = {
+        .arena = arena, .root = source->path, .without_bytecode = python, .err = err};
     struct stat info;
     if (stat(source->path, &info) < 0)
         return kf_fail_errno(err, "cannot read %s", source->path);
@@ -57,13 +62,13 @@ static int add_source(struct kf_arena *arena, struct kf_parcel *parcel,
     return rc < 0 ? rc : walk.rc;
 }
 
-static int build(struct kf_arena *arena, const struct kf_sources *sources,
+static int build(struct kf_arena *arena, const struct kf_sources *sources, bool python,
                  struct kf_workspace *workspace, struct kf_error *err)
 {
     struct kf_manifest manifest;
     int rc;
     KF_EACH (source, *sources)
-        if ((rc = add_source(arena, &workspace->parcel, source, err)) < 0)
+        if ((rc = add_source(arena, &workspace->parcel, source, python, err)) < 0)
             return rc;
     KF_EACH (local, workspace->parcel)
         if (local->file.skipped)
@@ -79,39 +84,59 @@ static int build(struct kf_arena *arena, const struct kf_sources *sources,
     return 0;
 }
 
-int kf_workspace_from_sources(struct kf_arena *arena, struct kf_workspaces *into,
-                              const struct kf_sources *sources, struct kf_hash *ret,
-                              struct kf_error *err)
+/* *ret lasts until `into` grows. */
+static int find_or_build(struct kf_arena *arena, struct kf_workspaces *into,
+                         const struct kf_sources *sources, bool python,
+                         const struct kf_workspace **ret, struct kf_error *err)
 {
     struct kf_buf recipe = {0};
+    kf_buf_puts(&recipe, python ? "modules\n" : "");
     KF_EACH (source, *sources)
         kf_buf_printf(&recipe, "%zu:%s%s\n", strlen(source->path), source->path,
                       kf_text_or(source->name, "/"));
     struct kf_workspace workspace = {.recipe = kf_buf_finish(&recipe, arena).data};
     KF_EACH (known, *into)
         if (kf_text_equal(known->recipe, workspace.recipe))
-            return *ret = known->name, 0;
-    int rc = build(arena, sources, &workspace, err);
+            return *ret = known, 0;
+    int rc = build(arena, sources, python, &workspace, err);
     if (rc < 0)
         return rc;
     *KF_PUSH(arena, into) = workspace;
-    *ret = workspace.name;
+    *ret = &into->items[into->count - 1];
     return 0;
+}
+
+int kf_workspace_from_sources(struct kf_arena *arena, struct kf_workspaces *into,
+                              const struct kf_sources *sources, struct kf_hash *ret,
+                              struct kf_error *err)
+{
+    const struct kf_workspace *workspace;
+    int rc = find_or_build(arena, into, sources, false, &workspace, err);
+    if (rc == 0)
+        *ret = workspace->name;
+    return rc;
+}
+
+static struct kf_sources sources_of(struct kf_arena *arena, const struct kf_args *args,
+                                    const char *folder, const struct kf_arg *last)
+{
+    struct kf_sources sources = {0};
+    KF_EACH (arg, args->given)
+        if (arg == last || (arg->option == last->option && arg->option->repeats))
+            KF_PUSH(arena, &sources)->path =
+                arg->node && *arg->value ? kf_path_absolute(arena, folder, arg->value) : arg->value;
+    return sources;
 }
 
 int kf_workspace_from_option(struct kf_arena *arena, const struct kf_args *args, const char *folder,
                              const char *option, struct kf_hash *ret, struct kf_error *err)
 {
     const struct kf_arg *last = kf_args_find(args, option);
-    struct kf_sources sources = {0};
     if (!last)
         return 0;
     if (!*last->value)
         return kf_arg_fail(last, err, "the name is empty");
-    KF_EACH (arg, args->given)
-        if (arg == last || (arg->option == last->option && arg->option->repeats))
-            KF_PUSH(arena, &sources)->path =
-                arg->node ? kf_path_absolute(arena, folder, arg->value) : arg->value;
+    struct kf_sources sources = sources_of(arena, args, folder, last);
     if (sources.count == 1 && access(sources.items[0].path, F_OK) < 0 &&
         kf_hash_parse(last->value, ret))
         return 0;
@@ -119,4 +144,62 @@ int kf_workspace_from_option(struct kf_arena *arena, const struct kf_args *args,
     if (rc < 0)
         kf_arg_locate(last, err);
     return rc;
+}
+
+/* NULL unless the path is that of a package which Python could import. */
+static const char *package_name(struct kf_arena *arena, const char *path)
+{
+    char real[PATH_MAX];
+    if (!*path || access(kf_arena_printf(arena, "%s/__init__.py", path), F_OK) < 0)
+        return NULL;
+    const char *name = basename(kf_path_absolute(arena, NULL, path));
+    if ((!*name || *name == '.') && realpath(path, real))
+        name = kf_arena_strdup(arena, basename(real));
+    return *name && !name[kf_name_length(name)] ? name : NULL;
+}
+
+static struct kf_strings modules_in(struct kf_arena *arena, const struct kf_parcel *parcel)
+{
+    struct kf_strings modules = {0};
+    KF_EACH (local, *parcel) {
+        const char *path = local->file.path;
+        size_t length = kf_name_length(path);
+        const char *rest = path + length;
+        bool code = kf_text_ends(rest, ".py") || kf_text_ends(rest, ".so");
+        if (!length || !code || !strchr("./", *rest) || kf_text_starts(path, "__"))
+            continue;
+        /* The files are sorted, so those of one package come together. */
+        const char *name = kf_arena_copy(arena, path, length);
+        if (!modules.count || strcmp(modules.items[modules.count - 1], name) != 0)
+            *KF_PUSH(arena, &modules) = name;
+    }
+    return modules;
+}
+
+int kf_workspace_of_modules(struct kf_arena *arena, const struct kf_args *args, const char *folder,
+                            const char *option, struct kf_hash *ret, struct kf_strings *modules,
+                            struct kf_error *err)
+{
+    const struct kf_arg *last = kf_args_find(args, option);
+    if (!last)
+        return 0;
+    struct kf_sources sources = sources_of(arena, args, folder, last);
+    KF_EACH (source, sources) {
+        if (!*source->path)
+            return kf_arg_fail(last, err, "the name is empty");
+        source->name = package_name(arena, source->path);
+    }
+    const struct kf_workspace *workspace;
+    int rc = find_or_build(arena, args->workspaces, &sources, true, &workspace, err);
+    if (rc != 0) {
+        kf_arg_locate(last, err);
+        return rc;
+    }
+    *ret = workspace->name;
+    *modules = modules_in(arena, &workspace->parcel);
+    if (!modules->count)
+        return kf_arg_fail(last, err,
+                           "this holds no Python module; one is a file named like my_kernel.py, "
+                           "in letters, digits and _, that no .gitignore lists");
+    return 0;
 }

@@ -28,6 +28,11 @@ struct kf_sources {
  * option is absent. */
 int kf_workspace_from_option(struct kf_arena *arena, const struct kf_args *args, const char *folder,
                              const char *option, struct kf_hash *ret, struct kf_error *err);
+/* The same for Python files and folders, less their bytecode. A folder with an __init__.py is a
+ * package, and keeps its name. `modules` gets what can be imported from the top. */
+int kf_workspace_of_modules(struct kf_arena *arena, const struct kf_args *args, const char *folder,
+                            const char *option, struct kf_hash *ret, struct kf_strings *modules,
+                            struct kf_error *err);
 /* The same for a list. `into` is args->workspaces. */
 int kf_workspace_from_sources(struct kf_arena *arena, struct kf_workspaces *into,
                               const struct kf_sources *sources, struct kf_hash *ret,

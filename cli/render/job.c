@@ -179,6 +179,7 @@ void kf_job_page_origin(const struct kf_subject *subject, struct kf_output *out)
 const char *kf_flag_meaning(const char *flag)
 {
     static const struct kf_pair meanings[] = {
+        {"changes_inputs", "It overwrites an input that the baseline leaves alone."},
         {"clock_dropped", "The GPU's clock fell while it ran, so the time may be too long."},
         {"gpu_busy", "Another process was using the GPU, so the time may be too long."},
         {"gpu_shared", "Another process held the GPU, so the result is not served again."},
@@ -186,7 +187,10 @@ const char *kf_flag_meaning(const char *flag)
         {"swapped", "ckProfiler ran the shape with M and N exchanged."},
         {"too_short", "ckProfiler gave times near or below zero, so do not trust the best."},
         {"unsteady", "The runs varied too much for the median to settle."},
+        {"unversioned_import", "It imports code from outside --with that has no version, so the "
+                               "result is not served again; `kfleet logs` names it."},
         {"view_only", "The op only makes a view: it computes nothing and moves no data."},
+        {KF_FLAG_WRONG_OUTPUT, "The output is not the baseline's, so there is no speed-up."},
     };
     for (size_t i = 0; i < KF_COUNT(meanings); i++)
         if (strcmp(meanings[i].name, flag) == 0)

@@ -119,6 +119,18 @@ static void add_cells(const struct kf_view *view, struct kf_subject *subject, co
                  kf_arena_printf(subject->arena, "%lld", (long long)subject->record->id));
 }
 
+/* A wrong output counts as a failure, and its time stays out of the totals. */
+static const char *summarize(struct kf_renderer *renderer, const struct kf_view *view,
+                             const struct kf_subject *subject)
+{
+    struct kf_record record = *subject->record;
+    struct kf_subject counted = *subject;
+    if (kf_strings_contain(&record.flags, KF_FLAG_WRONG_OUTPUT))
+        record.status = KF_STATUS_ERROR;
+    counted.record = &record;
+    return kf_summary_add(&renderer->summary, view ? view->kind : NULL, &counted);
+}
+
 static void add_rows(struct kf_renderer *renderer, const struct kf_view *view,
                      struct kf_subject *subject)
 {
@@ -126,7 +138,7 @@ static void add_rows(struct kf_renderer *renderer, const struct kf_view *view,
     const struct kf_record *record = subject->record;
     const char *place = NULL;
     if (format != KF_FORMAT_CSV)
-        place = kf_summary_add(&renderer->summary, view ? view->kind : NULL, subject);
+        place = summarize(renderer, view, subject);
     if (format == KF_FORMAT_MARKDOWN)
         place = place_in_full(subject, place);
     struct kf_sheet *sheet = sheet_for(renderer, record);

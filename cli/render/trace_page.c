@@ -3,6 +3,7 @@
 #include "cli/render/job.h"
 #include "cli/render/page.h"
 #include "cli/render/profile_view.h"
+#include "cli/render/trace_baseline.h"
 #include "cli/render/trace_view.h"
 #include "common/text.h"
 
@@ -193,7 +194,9 @@ void kf_trace_page(const struct kf_subject *subject, struct kf_output *out)
     kf_job_page_origin(subject, out);
     kf_page_gap(out);
     put_time(subject, out);
-    put_roofline(&roofline, subject->arena, out);
+    if (!kf_trace_is_wrong(result))
+        put_roofline(&roofline, subject->arena, out);
+    kf_baseline_page(subject, out);
     put_kernels(subject, out);
     if (result->counters) {
         kf_page_gap(out);

@@ -6,6 +6,7 @@
 #include "cli/render/listing.h"
 #include "cli/render/profile_view.h"
 #include "cli/render/records.h"
+#include "cli/render/trace_baseline.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "proto/json_codec.h"
@@ -22,6 +23,7 @@ static const struct kf_field option_fields[] = {
 };
 static const struct kf_field inputs_field = {
     KF_FIELD_LIST(kf_trace_request, inputs, kf_trace_input)};
+static const struct kf_field workspace_field = {KF_FIELD(kf_trace_request, workspace)};
 
 static const struct kf_field timing_fields[] = {
     {KF_FIELD(kf_trace_result, duration_us)},
@@ -96,6 +98,9 @@ static void members(const struct kf_subject *subject, struct kf_buf *json)
     }
     put_fields(json, timing_fields, KF_COUNT(timing_fields), subject->result);
     put_fields(json, &kernels_field, 1, subject->result);
+    if (request && !kf_hash_is_zero(request->workspace))
+        put_fields(json, &workspace_field, 1, request);
+    kf_baseline_members(subject, json);
     if (kf_kind_is(subject->record->kind, kf_kind_trace_ncu.name))
         put_counters(subject, json);
     if (!subject->result) {
@@ -146,6 +151,12 @@ const char *kf_trace_options(struct kf_arena *arena, const struct kf_trace_reque
         kf_buf_printf(&text, " warmup=%lld", (long long)request->warmup.value);
     if (request->runs.has)
         kf_buf_printf(&text, " runs=%lld", (long long)request->runs.value);
+    if (!kf_hash_is_zero(request->workspace))
+        kf_buf_printf(&text, " with=%.8s", kf_hash_hex(request->workspace).text);
+    if (request->rtol.has)
+        kf_buf_printf(&text, " rtol=%g", request->rtol.value);
+    if (request->atol.has)
+        kf_buf_printf(&text, " atol=%g", request->atol.value);
     kf_buf_consume(&text, text.size > 0);
     return kf_buf_finish(&text, arena).data;
 }
@@ -219,6 +230,7 @@ static void values(const struct kf_subject *subject, struct kf_sheet *sheet)
     kf_sheet_set_fields(sheet, &timing_table, subject->result);
     kf_sheet_set(sheet, "kernel", 0, subject->result ? primary_kernel(subject->result) : NULL);
     kf_sheet_set_fields(sheet, &kf_roofline_table, &roofline);
+    kf_baseline_values(subject, sheet);
 }
 
 static void add_footnotes(struct kf_subject *subject, const struct kf_roofline *roofline)
@@ -240,9 +252,15 @@ static void cells(struct kf_subject *subject, struct kf_sheet *sheet)
     struct kf_roofline roofline = kf_trace_roofline(subject);
     struct kf_opt_float nearest = {roofline.compute_pct.has || roofline.memory_pct.has,
                                    fmax(roofline.compute_pct.value, roofline.memory_pct.value)};
+    const struct kf_trace_request *request = subject->request;
     set_request(subject, sheet);
+    kf_sheet_section(sheet, KF_SECTION_DETAILS);
+    kf_sheet_set(sheet, "against", KF_COLUMN_KEY | KF_COLUMN_HOISTS | KF_COLUMN_SHRINKS,
+                 request ? kf_text_or(request->against, "") : NULL);
+    kf_sheet_section(sheet, KF_SECTION_RESULT);
     kf_sheet_set(sheet, "time (us)", KF_COLUMN_NUMBER,
                  result ? kf_arena_printf(subject->arena, "%.2f", result->duration_us) : NULL);
+    kf_baseline_cells(subject, sheet);
     kf_sheet_set(sheet, "TFLOP/s", KF_COLUMN_NUMBER, kf_figure_optional(roofline.tflops).text);
     kf_sheet_set(sheet, "TB/s", KF_COLUMN_NUMBER, kf_figure_optional(roofline.tbps).text);
     kf_sheet_set(sheet, "peak", KF_COLUMN_NUMBER, kf_figure_percent(nearest).text);

@@ -33,11 +33,23 @@ static int validate_options(const struct kf_profile_request *request, bool has_s
     return 0;
 }
 
-static int validate_call(const void *any, struct kf_error *err)
+static int validate_as(const struct kf_kind *trace, const struct kf_profile_request *request,
+                       struct kf_error *err)
 {
-    const struct kf_profile_request *request = any;
+    if (request->call && request->call->against)
+        return kf_fail(err, -EINVAL, "only a trace is checked against a baseline");
     int rc = validate_options(request, request->call, err);
-    return rc < 0 ? rc : kf_kind_trace.validate(request->call, err);
+    return rc < 0 ? rc : trace->validate(request->call, err);
+}
+
+static int validate_call(const void *request, struct kf_error *err)
+{
+    return validate_as(&kf_kind_trace, request, err);
+}
+
+static int validate_own(const void *request, struct kf_error *err)
+{
+    return validate_as(&kf_kind_trace_own, request, err);
 }
 
 static int validate_command(const void *any, struct kf_error *err)
@@ -91,9 +103,10 @@ static double headline(const void *result)
     return kf_profile_duration_us(result).value;
 }
 
-static struct kf_hash workspace(const void *request)
+static struct kf_hash workspace(const void *any)
 {
-    return ((const struct kf_profile_request *)request)->workspace;
+    const struct kf_profile_request *request = any;
+    return request->call ? request->call->workspace : request->workspace;
 }
 
 static const struct kf_files *artifacts(const void *result)
@@ -111,6 +124,14 @@ const struct kf_kind kf_kind_profile = {
     .needs = KF_NEEDS_QUIET_GPU,
     .env_parts = KF_ENV_DEVICE | KF_ENV_POWER | KF_ENV_RUNTIME | KF_ENV_PYTORCH | KF_ENV_TOOL,
     .validate = validate_call,
+    SHARED,
+};
+
+const struct kf_kind kf_kind_profile_own = {
+    .name = "profile.own",
+    .needs = KF_NEEDS_QUIET_GPU,
+    .env_parts = KF_ENV_DEVICE | KF_ENV_POWER | KF_ENV_RUNTIME | KF_ENV_PYTORCH | KF_ENV_TOOL,
+    .validate = validate_own,
     SHARED,
 };
 

@@ -1,4 +1,4 @@
-/* profile: what ncu or rocprofv3 sees of each launch. Its three kinds differ in what they need of
+/* profile: what ncu or rocprofv3 sees of each launch. Its kinds differ in what they need of
  * a host, and share their tables. */
 #pragma once
 
@@ -23,4 +23,5 @@ extern const struct kf_table kf_profile_request_table;
 #define KF_NCU_REPORT "report.ncu-rep"
 #define KF_ROCPROF_REPORT "report_kernel_trace.csv"
 
-extern const struct kf_kind kf_kind_profile, kf_kind_profile_command, kf_kind_profile_import;
+extern const struct kf_kind kf_kind_profile, kf_kind_profile_own, kf_kind_profile_command,
+    kf_kind_profile_import;

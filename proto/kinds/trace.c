@@ -43,6 +43,10 @@ static const struct kf_field kf_trace_request_fields[] = {
     {KF_FIELD(kf_trace_request, runs)},
     {KF_FIELD_LIST(kf_trace_request, settings, kf_pair)},
     {KF_FIELD(kf_trace_request, flops), .flags = KF_UNKEYED},
+    {KF_FIELD(kf_trace_request, workspace)},
+    {KF_FIELD(kf_trace_request, against)},
+    {KF_FIELD(kf_trace_request, rtol)},
+    {KF_FIELD(kf_trace_request, atol)},
 };
 KF_TABLE(kf_trace_request);
 
@@ -88,6 +92,17 @@ static const struct kf_field kf_ceiling_fields[] = {
 };
 KF_TABLE(kf_ceiling);
 
+static const struct kf_field kf_trace_baseline_fields[] = {
+    {KF_FIELD(kf_trace_baseline, correct)},
+    {KF_FIELD(kf_trace_baseline, max_abs_error)},
+    {KF_FIELD(kf_trace_baseline, mismatch)},
+    {KF_FIELD(kf_trace_baseline, duration_us)},
+    {KF_FIELD(kf_trace_baseline, noise_pct)},
+    {KF_FIELD_LIST(kf_trace_baseline, kernels, kf_trace_kernel)},
+    {KF_FIELD(kf_trace_baseline, counted)},
+};
+KF_TABLE(kf_trace_baseline);
+
 static const struct kf_field kf_trace_result_fields[] = {
     {KF_FIELD(kf_trace_result, duration_us)},
     {KF_FIELD(kf_trace_result, runs)},
@@ -102,6 +117,7 @@ static const struct kf_field kf_trace_result_fields[] = {
     {KF_FIELD(kf_trace_result, calls_incomplete)},
     {KF_FIELD_LIST(kf_trace_result, ceilings, kf_ceiling)},
     {KF_FIELD_OPTIONAL(kf_trace_result, counters, kf_profile_result)},
+    {KF_FIELD_OPTIONAL(kf_trace_result, baseline, kf_trace_baseline)},
 };
 KF_TABLE(kf_trace_result);
 
@@ -161,9 +177,20 @@ static int validate_settings(const struct kf_pairs *settings, struct kf_error *e
     return 0;
 }
 
-static int validate(const void *any, struct kf_error *err)
+static int validate_baseline(const struct kf_trace_request *request, struct kf_error *err)
 {
-    const struct kf_trace_request *request = any;
+    if (!request->against && (request->rtol.has || request->atol.has))
+        return kf_fail(err, -EINVAL, "rtol and atol need a baseline to check against");
+    if (!(request->rtol.value >= 0 && request->atol.value >= 0))
+        return kf_fail(err, -EINVAL, "rtol and atol cannot be negative");
+    int rc = request->against ? validate_expression(request->against, err) : 0;
+    return rc < 0 ? kf_wrap(err, rc, "against") : 0;
+}
+
+static int validate(const struct kf_trace_request *request, bool own, struct kf_error *err)
+{
+    if (own == kf_hash_is_zero(request->workspace))
+        return kf_fail(err, -EINVAL, "a workspace goes with the kinds that end in .own, always");
     int rc = validate_expression(request->expression, err);
     if (rc < 0)
         return rc;
@@ -182,7 +209,18 @@ static int validate(const void *any, struct kf_error *err)
         return kf_fail(err, -EINVAL, "runs must be from 1 to %d", MAX_REPEATS);
     if (request->flops.value < 0)
         return kf_fail(err, -EINVAL, "flops cannot be negative");
-    return validate_settings(&request->settings, err);
+    rc = validate_baseline(request, err);
+    return rc < 0 ? rc : validate_settings(&request->settings, err);
+}
+
+static int validate_plain(const void *request, struct kf_error *err)
+{
+    return validate(request, false, err);
+}
+
+static int validate_own(const void *request, struct kf_error *err)
+{
+    return validate(request, true, err);
 }
 
 static void put_ints(struct kf_buf *line, const struct kf_ints *list)
@@ -224,6 +262,14 @@ static const char *summarize(struct kf_arena *arena, const void *any)
         kf_buf_printf(&line, " warmup=%lld", (long long)request->warmup.value);
     if (request->runs.has)
         kf_buf_printf(&line, " runs=%lld", (long long)request->runs.value);
+    if (!kf_hash_is_zero(request->workspace))
+        kf_buf_printf(&line, " with=%.8s", kf_hash_hex(request->workspace).text);
+    if (request->against)
+        kf_buf_printf(&line, " against %s", request->against);
+    if (request->rtol.has)
+        kf_buf_printf(&line, " rtol=%g", request->rtol.value);
+    if (request->atol.has)
+        kf_buf_printf(&line, " atol=%g", request->atol.value);
     return kf_buf_finish(&line, arena).data;
 }
 
@@ -238,15 +284,29 @@ static double headline(const void *result)
     return ((const struct kf_trace_result *)result)->duration_us;
 }
 
+static struct kf_hash workspace(const void *request)
+{
+    return ((const struct kf_trace_request *)request)->workspace;
+}
+
+struct kf_opt_float kf_trace_speedup(const struct kf_trace_result *result)
+{
+    const struct kf_trace_baseline *baseline = result ? result->baseline : NULL;
+    if (!baseline || !baseline->correct || !(baseline->duration_us > 0 && result->duration_us > 0))
+        return (struct kf_opt_float){0};
+    return KF_SOME_FLOAT(baseline->duration_us / result->duration_us);
+}
+
 #define SHARED                                                                                     \
     .method = 1, .request = &kf_trace_request_table, .result = &kf_trace_result_table,             \
     .needs = KF_NEEDS_QUIET_GPU, .tool = "pytorch", .headline_unit = "us", .cacheable = cacheable, \
-    .validate = validate, .summarize = summarize, .headline = headline
+    .summarize = summarize, .headline = headline
 
 const struct kf_kind kf_kind_trace = {
     .name = "trace",
     .env_parts = KF_ENV_DEVICE | KF_ENV_POWER | KF_ENV_RUNTIME | KF_ENV_PYTORCH,
     .default_timeout_s = 120,
+    .validate = validate_plain,
     SHARED,
 };
 
@@ -255,5 +315,24 @@ const struct kf_kind kf_kind_trace_ncu = {
     .name = "trace.ncu",
     .env_parts = KF_ENV_DEVICE | KF_ENV_POWER | KF_ENV_RUNTIME | KF_ENV_PYTORCH | KF_ENV_TOOL,
     .default_timeout_s = 600,
+    .validate = validate_plain,
+    SHARED,
+};
+
+const struct kf_kind kf_kind_trace_own = {
+    .name = "trace.own",
+    .env_parts = KF_ENV_DEVICE | KF_ENV_POWER | KF_ENV_RUNTIME | KF_ENV_PYTORCH | KF_ENV_TOOL,
+    .default_timeout_s = 120,
+    .validate = validate_own,
+    .workspace = workspace,
+    SHARED,
+};
+
+const struct kf_kind kf_kind_trace_ncu_own = {
+    .name = "trace.ncu.own",
+    .env_parts = KF_ENV_DEVICE | KF_ENV_POWER | KF_ENV_RUNTIME | KF_ENV_PYTORCH | KF_ENV_TOOL,
+    .default_timeout_s = 600,
+    .validate = validate_own,
+    .workspace = workspace,
     SHARED,
 };

@@ -37,6 +37,9 @@ struct kf_trace_request {
     struct kf_opt_int warmup, runs;
     struct kf_pairs settings;  /* sorted by name; none that is a default */
     struct kf_opt_float flops; /* the user's own count; changes no measurement */
+    struct kf_hash workspace;  /* the user's own Python modules */
+    const char *against;       /* the baseline's expression, canonical too */
+    struct kf_opt_float rtol, atol;
 };
 extern const struct kf_table kf_trace_request_table;
 
@@ -105,6 +108,18 @@ struct kf_ceilings {
 enum kf_timer { KF_TIMER_KERNELS, KF_TIMER_WALL };
 extern const char *const kf_timer_names[];
 
+/* The verdict on an expression, beside the baseline that was timed with it. */
+struct kf_trace_baseline {
+    bool correct;
+    struct kf_opt_float max_abs_error; /* none if the outputs cannot be subtracted */
+    const char *mismatch;              /* what is wrong, and where */
+    double duration_us;
+    struct kf_opt_float noise_pct;
+    struct kf_trace_kernels kernels;
+    bool counted; /* the result's inputs, outputs and calls are the baseline's */
+};
+extern const struct kf_table kf_trace_baseline_table;
+
 struct kf_trace_result {
     double duration_us;
     int64_t runs;
@@ -119,7 +134,19 @@ struct kf_trace_result {
     bool calls_incomplete;
     struct kf_ceilings ceilings;
     const struct kf_profile_result *counters; /* of one more call; only from trace.ncu */
+    const struct kf_trace_baseline *baseline; /* if the request has `against` */
 };
 extern const struct kf_table kf_trace_result_table;
 
-extern const struct kf_kind kf_kind_trace, kf_kind_trace_ncu;
+/* Such a result is an answer, and is cached, but its time is that of something else. */
+static inline bool kf_trace_is_wrong(const struct kf_trace_result *result)
+{
+    return result->baseline && !result->baseline->correct;
+}
+/* None without a baseline, or if the output is wrong. */
+struct kf_opt_float kf_trace_speedup(const struct kf_trace_result *result);
+
+/* The `own` kinds are for requests with a workspace. Their environment also holds the versions of
+ * the installed packages, any of which the user's code may import. */
+extern const struct kf_kind kf_kind_trace, kf_kind_trace_ncu, kf_kind_trace_own,
+    kf_kind_trace_ncu_own;
