@@ -14,7 +14,7 @@ const struct kf_profiler *kf_profiler_of(const struct kf_job *job)
 
 const char *kf_profiler_path(struct kf_job *job)
 {
-    return kf_profiler_find(&job->arena, kf_profiler_of(job)->name, &job->stack->given.tools,
+    return kf_tool_find(&job->arena, kf_profiler_of(job)->name, &job->stack->given.tools,
                             &job->stack->variables, &job->watch);
 }
 

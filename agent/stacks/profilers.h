@@ -3,7 +3,5 @@
 
 #include "agent/stacks/programs.h"
 
-#define kf_profiler_find kf_tool_find
-
 /* From the text of /proc/driver/nvidia/params and /proc/self/status. Either may be NULL. */
 bool kf_counters_restricted(const char *driver_params, const char *process_status);

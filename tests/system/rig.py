@@ -161,9 +161,10 @@ class Fleet(Kfleet):
         self.env["KFLEET_CONFIG"] = str(self.state / "admin.yaml")
 
     def configure(self, targets=None, **settings):
-        """Writes the inventory. By default the agents have no PyTorch to import."""
+        """Writes the inventory. By default the agents have no PyTorch or compiler to probe."""
         if targets is None:
-            targets = {"default": {"stacks": {"plain": {"python": "/bin/false"}}}}
+            plain = dict.fromkeys(("python", "nvcc", "hipcc"), "/bin/false")
+            targets = {"default": {"stacks": {"plain": plain}}}
         inventory = {"listen": self.address, **settings, "targets": targets}
         (self.state / "fleet.yaml").write_text(yaml.safe_dump(inventory, sort_keys=False))
 

@@ -1,0 +1,1 @@
+../../isa/gemm_gfx942.ll

@@ -1,0 +1,1 @@
+../../isa/multi_gfx942_llvm19.s

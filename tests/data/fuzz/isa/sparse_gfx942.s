@@ -1,0 +1,1 @@
+../../isa/sparse_gfx942.s
