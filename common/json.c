@@ -84,6 +84,19 @@ void kf_json_put_float(struct kf_buf *buf, double value)
         kf_buf_printf(buf, "%.15g", value);
 }
 
+/* JSON can have a < only inside a string, and nothing else ends a script or opens a comment. */
+void kf_json_put_in_html(struct kf_buf *buf, struct kf_bytes json)
+{
+    const char *text = json.data;
+    for (size_t at = 0; at < json.size; at++) {
+        const char *next = memchr(text + at, '<', json.size - at);
+        size_t plain = next ? (size_t)(next - text) - at : json.size - at;
+        kf_buf_add(buf, text + at, plain);
+        kf_buf_puts(buf, next ? "\\u003c" : "");
+        at += plain;
+    }
+}
+
 void kf_json_put_key(struct kf_buf *buf, const char *key)
 {
     if (buf->size && buf->data[buf->size - 1] != '{')

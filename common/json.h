@@ -10,5 +10,7 @@ void kf_json_put_bytes(struct kf_buf *buf, const char *text, size_t size);
 void kf_json_put_text(struct kf_buf *buf, const char *text);
 /* Whole numbers in full, others to 15 significant digits; infinities and NaN give null. */
 void kf_json_put_float(struct kf_buf *buf, double value);
+/* Appends finished JSON so that it can stand inside an HTML <script>. Its value is unchanged. */
+void kf_json_put_in_html(struct kf_buf *buf, struct kf_bytes json);
 /* Starts a member of the object that buf ends inside, with a comma if it is not the first. */
 void kf_json_put_key(struct kf_buf *buf, const char *key);

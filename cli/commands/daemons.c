@@ -5,6 +5,7 @@
 #include "cli/client/home.h"
 #include "cli/client/join.h"
 #include "cli/commands/commands.h"
+#include "cli/report/site.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/text.h"
@@ -23,7 +24,8 @@ static int config_path(const struct kf_args *args, const char *what, const char 
 
 static int run_coordinator(struct kf_context *context, struct kf_error *err)
 {
-    struct kf_coordinator_options options = {0};
+    struct kf_site site = kf_site_make(context->arena);
+    struct kf_coordinator_options options = {.site = &site};
     int rc;
     if ((rc = config_path(&context->args, "the fleet.yaml that `kfleet init` wrote",
                           &options.inventory_path, err)) < 0 ||

@@ -5,6 +5,8 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "coordinator/http/address.h"
+#include "coordinator/http/press.h"
+#include "coordinator/http/reply.h"
 #include "coordinator/http/routes.h"
 
 #include <event2/buffer.h>
@@ -20,7 +22,9 @@ enum {
     MOST_HEADER_BYTES = 8192,
     MOST_BODY_BYTES = 1024,
     MOST_UNREAD_BYTES = 4 * MOST_HEADER_BYTES,
+    MOST_REPORT_READERS = 4,
     LIFETIME_MS = 10000,
+    REPORT_LIFETIME_MS = 2 * KF_PRESS_LIMIT_MS,
     GIVE_UP = BEV_EVENT_READING | BEV_EVENT_TIMEOUT, /* on which evhttp closes a connection */
 };
 
@@ -29,6 +33,7 @@ enum {
 struct connection {
     struct bufferevent *stream;
     int64_t opened_ms;
+    bool wants_report;
 };
 
 struct kf_http {
@@ -37,6 +42,7 @@ struct kf_http {
     struct evconnlistener *listener;
     struct connection connections[MOST_CONNECTIONS]; /* oldest first */
     size_t count;
+    struct kf_press press;
 };
 
 /* evhttp takes its callbacks away when it has done with a stream. */
@@ -59,9 +65,12 @@ static void drop(struct kf_http *http, size_t index)
 static void drop_finished(struct kf_http *http)
 {
     int64_t now = kf_now_ms();
-    for (size_t i = http->count; i--;)
-        if (!is_open(&http->connections[i]) || now - http->connections[i].opened_ms > LIFETIME_MS)
+    for (size_t i = http->count; i--;) {
+        const struct connection *connection = &http->connections[i];
+        int64_t lifetime_ms = connection->wants_report ? REPORT_LIFETIME_MS : LIFETIME_MS;
+        if (!is_open(connection) || now - connection->opened_ms > lifetime_ms)
             drop(http, i);
+    }
 }
 
 /* evhttp bounds neither a chunk's first line nor what arrives while it replies. A watermark would
@@ -86,7 +95,7 @@ static struct bufferevent *on_connection(struct event_base *base, void *context)
         return NULL;
     evbuffer_add_cb(bufferevent_get_input(stream), on_input, stream);
     bufferevent_incref(stream);
-    http->connections[http->count++] = (struct connection){stream, kf_now_ms()};
+    http->connections[http->count++] = (struct connection){stream, kf_now_ms(), false};
     return stream;
 }
 
@@ -98,26 +107,47 @@ static void on_accept_error(struct evconnlistener *listener, void *context)
     evconnlistener_disable(listener);
 }
 
+/* A finished report is held until its reader has all of it, so the readers are counted too. */
+static void ask_for_report(struct kf_server *server, struct evhttp_request *request)
+{
+    struct kf_http *http = server->http;
+    struct bufferevent *stream =
+        evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
+    size_t readers = 0;
+    for (size_t i = 0; i < http->count; i++)
+        readers += http->connections[i].wants_report && is_open(&http->connections[i]);
+    if (readers >= MOST_REPORT_READERS || !kf_press_has_room(&http->press)) {
+        evhttp_add_header(evhttp_request_get_output_headers(request), "Refresh", "3");
+        kf_http_send_text(request, HTTP_SERVUNAVAIL,
+                          "Other reports are being made. This page tries again by itself.");
+        return;
+    }
+    for (size_t i = 0; i < http->count; i++)
+        http->connections[i].wants_report |= http->connections[i].stream == stream;
+    kf_press_start(&http->press, server, request);
+}
+
 static void on_request(struct evhttp_request *request, void *context)
 {
+    struct kf_server *server = context;
     enum evhttp_cmd_type method = evhttp_request_get_command(request);
-    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
     const struct kf_http_route *route =
         kf_http_route_find(evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)));
+    if (method != EVHTTP_REQ_GET && method != EVHTTP_REQ_HEAD) {
+        kf_http_send_text(request, HTTP_BADMETHOD, "These pages can only be read.");
+        return;
+    }
+    if (!route->write) {
+        ask_for_report(server, request);
+        return;
+    }
     struct kf_arena arena = {0};
     struct kf_buf body = {0};
-    int status = HTTP_BADMETHOD;
-    if (method == EVHTTP_REQ_GET || method == EVHTTP_REQ_HEAD)
-        status = route->write(context, &arena, &body);
-    evhttp_add_header(headers, "Allow", "GET, HEAD");
-    evhttp_add_header(headers, "Content-Type", route->content_type);
-    evhttp_add_header(headers, "Content-Length", kf_arena_printf(&arena, "%zu", body.size));
-    evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
-    evhttp_add_header(headers, "Cache-Control", "no-store");
-    evhttp_add_header(headers, "Connection", "close");
-    if (method != EVHTTP_REQ_HEAD)
-        evbuffer_add(evhttp_request_get_output_buffer(request), kf_buf_text(&body), body.size);
-    evhttp_send_reply(request, status, NULL, NULL);
+    int status = route->write(server, &arena, &body);
+    bool is_page = strcmp(route->content_type, KF_HTML) == 0;
+    evbuffer_add(evhttp_request_get_output_buffer(request), kf_buf_text(&body), body.size);
+    kf_http_send(request, status, route->content_type,
+                 is_page ? server->options->site->status_policy : NULL);
     kf_buf_done(&body);
     kf_arena_done(&arena);
 }
@@ -177,6 +207,7 @@ void kf_http_tend(struct kf_server *server)
     if (!server->http)
         return;
     drop_finished(server->http);
+    kf_press_tend(&server->http->press, server);
     evconnlistener_enable(server->http->listener);
 }
 
@@ -185,6 +216,7 @@ void kf_http_close(struct kf_server *server)
     struct kf_http *http = server->http;
     if (!http)
         return;
+    kf_press_close(&http->press);
     evhttp_free(http->evhttp);
     while (http->count)
         drop(http, http->count - 1);

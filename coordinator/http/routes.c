@@ -11,7 +11,17 @@ static int write_health(struct kf_server *server, struct kf_arena *arena, struct
     return server->sched ? HTTP_OK : HTTP_SERVUNAVAIL;
 }
 
+static int write_status_page(struct kf_server *server, struct kf_arena *arena, struct kf_buf *body)
+{
+    (void)arena;
+    kf_buf_puts(body, server->options->site->status_page);
+    return HTTP_OK;
+}
+
 static const struct kf_http_route routes[] = {
+    {"/", KF_HTML, write_status_page},
+    {"/fleet.json", "application/json", kf_write_fleet},
+    {"/report", KF_HTML, NULL},
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8", kf_write_metrics},
     {"/healthz", KF_PLAIN_TEXT, write_health},
 };

@@ -5,11 +5,12 @@
 #include "coordinator/server.h"
 
 #define KF_PLAIN_TEXT "text/plain; charset=utf-8"
+#define KF_HTML "text/html; charset=utf-8"
 
 struct kf_http_route {
     const char *path;
     const char *content_type;
-    /* Gives the HTTP status. */
+    /* Gives the HTTP status. NULL for the report, which another process makes. */
     int (*write)(struct kf_server *server, struct kf_arena *arena, struct kf_buf *body);
 };
 
@@ -17,3 +18,4 @@ struct kf_http_route {
 const struct kf_http_route *kf_http_route_find(const char *path);
 
 int kf_write_metrics(struct kf_server *server, struct kf_arena *arena, struct kf_buf *body);
+int kf_write_fleet(struct kf_server *server, struct kf_arena *arena, struct kf_buf *body);

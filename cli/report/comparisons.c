@@ -1,0 +1,131 @@
+/* Chooses the environments that a report compares. The verdicts are analysis/comparison.h's. */
+#include "analysis/comparison.h"
+#include "cli/report/contents.h"
+#include "common/json.h"
+#include "common/text.h"
+
+enum { MOST_COMPARISONS = 16 };
+
+struct choice {
+    const struct kf_report_env *sides[KF_SIDES];
+};
+struct choices {
+    KF_LIST(struct choice);
+};
+
+/* Each environment against the one before it on its device; then the newest of each device
+ * against those of the others. */
+static struct choices choose(struct kf_arena *arena, const struct kf_report_envs *envs)
+{
+    struct choices choices = {0};
+    struct kf_report_envs newest = {0};
+    for (size_t i = envs->count; i--;) {
+        struct kf_report_env *env = envs->items[i];
+        if (!env->traces.count)
+            continue;
+        size_t before = i;
+        while (before && !envs->items[before - 1]->traces.count)
+            before--;
+        if (before && kf_text_equal(envs->items[before - 1]->env->device, env->env->device))
+            *KF_PUSH(arena, &choices) = (struct choice){{envs->items[before - 1], env}};
+        if (!newest.count ||
+            !kf_text_equal(newest.items[newest.count - 1]->env->device, env->env->device))
+            *KF_PUSH(arena, &newest) = env;
+    }
+    for (size_t b = 0; b < newest.count; b++)
+        for (size_t a = b + 1; a < newest.count && choices.count < MOST_COMPARISONS; a++)
+            *KF_PUSH(arena, &choices) = (struct choice){{newest.items[a], newest.items[b]}};
+    choices.count = KF_MIN(choices.count, MOST_COMPARISONS);
+    return choices;
+}
+
+/* Each of a batch's requests is expected once, however many environments it ran in. */
+static void expect_batch(struct kf_comparison *comparison, const struct choice *choice)
+{
+    struct kf_map seen = {0};
+    for (enum kf_side side = 0; side < KF_SIDES; side++) {
+        KF_EACH (record, choice->sides[side]->traces) {
+            if (!kf_map_get(&seen, &record->position, sizeof record->position))
+                kf_comparison_expect(comparison, record);
+            kf_map_put(&seen, &record->position, sizeof record->position, record);
+        }
+    }
+    kf_map_done(&seen);
+}
+
+static void put_optional(struct kf_buf *json, struct kf_opt_float number)
+{
+    if (number.has)
+        kf_json_put_float(json, number.value);
+    else
+        kf_buf_puts(json, "null");
+}
+
+/* As pairsOf in web/comparisons.js reads it. */
+static void put_row(const struct kf_compared *row, struct kf_buf *json)
+{
+    kf_buf_putc(json, '[');
+    for (enum kf_side side = 0; side < KF_SIDES; side++)
+        kf_buf_printf(json, "%lld,", row->sides[side] ? (long long)row->sides[side]->id - 1 : -1);
+    put_optional(json, row->ratio);
+    kf_buf_printf(json, ",%d,\"%s\",%d,", row->kernel_changed, kf_verdict_names[row->verdict],
+                  row->noisy);
+    kf_json_put_text(json, row->note);
+    kf_buf_putc(json, ']');
+}
+
+static void put_comparison(const struct kf_comparison *comparison, const struct choice *choice,
+                           struct kf_buf *json)
+{
+    const struct kf_compared_group *group = comparison->groups.items[0];
+    kf_buf_printf(json, "%s{\"a\":%zu,\"b\":%zu,\"total_us\":[",
+                  json->data[json->size - 1] == '[' ? "" : ",", choice->sides[KF_SIDE_A]->index,
+                  choice->sides[KF_SIDE_B]->index);
+    kf_json_put_float(json, group->total_us[KF_SIDE_A]);
+    kf_buf_putc(json, ',');
+    kf_json_put_float(json, group->total_us[KF_SIDE_B]);
+    kf_buf_puts(json, "],\"geomean\":");
+    put_optional(json, group->geomean);
+    kf_buf_puts(json, ",\"rows\":[");
+    KF_EACH (row, comparison->rows) {
+        kf_buf_puts(json, row == comparison->rows.items ? "" : ",");
+        put_row(row, json);
+    }
+    kf_buf_puts(json, "]}");
+}
+
+static int compare(const struct choice *choice, bool of_batch, struct kf_buf *json,
+                   struct kf_error *err)
+{
+    struct kf_arena arena = {0};
+    struct kf_comparison comparison = {.arena = &arena,
+                                       .threshold_pct = KF_USUAL_THRESHOLD_PCT,
+                                       .pairing = KF_PAIR_ACROSS_DEVICES};
+    int rc = 0;
+    if (of_batch)
+        expect_batch(&comparison, choice);
+    for (enum kf_side side = 0; side < KF_SIDES; side++)
+        KF_EACH (record, choice->sides[side]->traces)
+            if (rc == 0)
+                rc = kf_comparison_add(&comparison, side, record, err);
+    if (rc == 0 && (rc = kf_comparison_judge(&comparison, err)) == 0 && comparison.pairs)
+        put_comparison(&comparison, choice, json);
+    kf_comparison_done(&comparison);
+    kf_arena_done(&arena);
+    return rc;
+}
+
+int kf_put_comparisons(const struct kf_contents *contents, struct kf_buf *json,
+                       struct kf_error *err)
+{
+    struct kf_arena arena = {0};
+    struct choices choices = choose(&arena, &contents->envs);
+    int rc = 0;
+    kf_buf_putc(json, '[');
+    KF_EACH (choice, choices)
+        if (rc == 0)
+            rc = compare(choice, contents->batch != NULL, json, err);
+    kf_buf_putc(json, ']');
+    kf_arena_done(&arena);
+    return rc;
+}

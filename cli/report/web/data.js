@@ -1,0 +1,103 @@
+// Reads the embedded records, which are as --json prints them, into rows for the sections.
+
+function deviceOf(env) {
+  if (env.backend !== "cpu") return env.device ?? "any device";
+  return `${env.device ?? "CPU"}${env.units == null ? "" : `, ${counted(env.units, "thread")}`}`;
+}
+
+function softwareOf(env) {
+  const runtime = env.backend === "rocm" ? "ROCm" : "CUDA";
+  return [
+    env.pytorch_version && `PyTorch ${env.pytorch_version}`,
+    env.runtime_version && env.backend !== "cpu" && `${runtime} ${env.runtime_version}`,
+    env.tool_version,
+    ...env.variables,
+  ].filter(Boolean);
+}
+
+// No two get the same label: those that look alike also name the fields in which they differ.
+function labelEnvironments(envs) {
+  const places = envs.map((env, index) => ({ env, index, device: deviceOf(env) }));
+  const manyDevices = distinct(places.map((place) => place.device)).length > 1;
+  const alike = groupBy(places, ({ env, device }) => JSON.stringify([device, softwareOf(env)]));
+  for (const group of alike.values()) {
+    const differs = (field) => distinct(group.map(({ env }) => String(env[field]))).length > 1;
+    const fields = Object.keys(group[0].env).filter(differs);
+    for (const place of group) {
+      const more = fields.map((field) => `${field} ${place.env[field] ?? "unknown"}`);
+      place.software = [...softwareOf(place.env), ...more].join(", ") || place.device;
+      const both = manyDevices && place.software !== place.device;
+      place.label = both ? `${place.device}, ${place.software}` : place.software;
+    }
+  }
+  return places;
+}
+
+function describeInput(input, withDtype) {
+  return [
+    `${input.name}=${input.shape.join("×") || "scalar"}`,
+    withDtype && input.dtype,
+    input.channels_last && "channels_last",
+    input.nograd && "nograd",
+    input.strides.length && `strides=${input.strides}`,
+    input.low != null && `range=${input.low}..${input.high}`,
+  ].filter(Boolean).join(":");
+}
+
+function assignments(object) {
+  return Object.entries(object ?? {}).map(([name, value]) => `${name}=${value}`);
+}
+
+// All that a request says besides its op.
+function termsOf(record) {
+  if (record.kind === "ck" && record.op) {
+    const { B, M, N, K, dtype, layout } = record;
+    return [...assignments(B > 1 ? { B, M, N, K } : { M, N, K }), dtype, layout];
+  }
+  if (record.kind !== "trace" || !record.inputs) return assignments(record.axes);
+  const dtypes = distinct(record.inputs.map((input) => input.dtype));
+  return [
+    ...record.inputs.map((input) => describeInput(input, dtypes.length > 1)),
+    dtypes.length === 1 && dtypes[0],
+    ...assignments(record.lets),
+    ...assignments(record.settings),
+    record.backward && "backward",
+    record.l2 === "warm" && "l2=warm",
+  ].filter(Boolean);
+}
+
+function rowOf(record, place, summary, request) {
+  const { roofline, best } = record;
+  const shares = [roofline?.compute_pct, roofline?.memory_pct].filter((share) => share != null);
+  const failed = record.status !== "ok";
+  const longest = (a, b) => ((b.duration_us ?? 0) > (a.duration_us ?? 0) ? b : a);
+  return {
+    record,
+    place,
+    request,
+    op: record.op ?? summary ?? record.kind,
+    terms: termsOf(record),
+    time: best ? best.ms * 1000 : record.duration_us,
+    tflops: best ? best.tflops : roofline?.tflops,
+    tbps: best ? best.gbps / 1000 : roofline?.tbps,
+    peak: shares.length ? Math.max(...shares) : null,
+    kernel: best?.name ?? (record.kernels?.length ? record.kernels.reduce(longest).name : null),
+    failed,
+    marks: [failed && record.status, record.correct === false && "wrong", ...record.flags]
+      .filter(Boolean),
+  };
+}
+
+function readReport() {
+  const textOf = (id) => document.getElementById(id).textContent;
+  const about = JSON.parse(textOf("about"));
+  const places = labelEnvironments(about.environments);
+  const lines = textOf("records").split("\n").filter(Boolean);
+  const rows = lines.map((line, i) => {
+    const [environment, request, summary] = about.rows[i];
+    return rowOf(JSON.parse(line), places[environment], summary, request);
+  });
+  return { about, places, rows, flagMeanings: new Map(Object.entries(about.flags)) };
+}
+
+const report = readReport();

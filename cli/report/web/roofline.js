@@ -1,0 +1,89 @@
+// A log-log roofline for each device. The peaks are those that the records were set against.
+
+function median(numbers) {
+  return [...numbers].sort((a, b) => a - b)[numbers.length >> 1];
+}
+
+// A published roof holds for every environment; a measured one only for its own.
+function roofsOf(rows) {
+  const single = ({ notes }) => !notes.some((text) => text.startsWith("Several units"));
+  const rated = rows.filter(
+    ({ record: { roofline } }) => roofline.peak_tflops && roofline.peak_tbps && single(roofline),
+  );
+  const ownerOf = (row) => (row.record.roofline.peak_source === "table" ? null : row.place);
+  const keyOf = (row) => `${ownerOf(row)?.index} ${row.record.roofline.compute_unit}`;
+  const byPeak = (row) => (ownerOf(row) ? "" : row.record.roofline.peak_tflops);
+  return [...groupBy(rated, (row) => `${keyOf(row)} ${byPeak(row)}`).values()].map((group) => ({
+    place: ownerOf(group[0]),
+    unit: group[0].record.roofline.compute_unit,
+    tflops: median(group.map((row) => row.record.roofline.peak_tflops)),
+    tbps: median(group.map((row) => row.record.roofline.peak_tbps)),
+  }));
+}
+
+function drawRoofs(roofs, { x, y, xScale, yScale, right }) {
+  let lastLabel = -Infinity;
+  const highestFirst = [...roofs].sort((a, b) => b.tflops - a.tflops);
+  return highestFirst.map(({ place, unit, tflops, tbps }) => {
+    const start = Math.max(xScale.low, yScale.low / tbps);
+    const d = `M${x(start)},${y(start * tbps)}L${x(tflops / tbps)},${y(tflops)}H${right}`;
+    const colour = place ? lookOf(place.index).colour : "ink";
+    const above = y(tflops) - 6;
+    lastLabel = above - lastLabel >= 14 ? above : Math.max(y(tflops), lastLabel) + 15;
+    const label = `${unit} ${flopRate(tflops)}, ${byteRate(tbps)}`;
+    return [
+      svg("path", { d, class: `roof ${colour}`, "stroke-dasharray": place && DASHES[1] }),
+      svg("text", { class: `label end ${colour}`, x: right - 4, y: lastLabel }, label),
+    ];
+  });
+}
+
+function rooflineCard([device, all]) {
+  const rows = all.filter((row) => row.record.roofline.intensity > 0 && row.tflops > 0);
+  const roofs = roofsOf(rows);
+  const places = [...groupBy(rows, (row) => row.place)].sort(([a], [b]) => a.index - b.index);
+  const pointOf = (row) => {
+    return { x: row.record.roofline.intensity, y: row.tflops, row, flagged: row.marks.length };
+  };
+  const ridges = roofs.map((roof) => roof.tflops / roof.tbps);
+  const picture = chart({
+    height: 380,
+    x: {
+      title: "Arithmetic intensity, FLOP/byte",
+      scale: "log",
+      format: rounded,
+      include: ridges.flatMap((ridge) => [ridge / 4, ridge * 4]),
+    },
+    y: {
+      title: "Throughput",
+      scale: "log",
+      format: flopRate,
+      include: roofs.flatMap((roof) => [roof.tflops / 4, roof.tflops * 1.6]),
+    },
+    series: places.map(([place, own]) => ({ look: lookOf(place.index), points: own.map(pointOf) })),
+    guides: (frame) => drawRoofs(roofs, frame),
+    describe: (point) => tooltipOf(point.row),
+    empty: "No result here has both FLOPs and bytes.",
+  });
+  const absent = all.length - rows.length;
+  return card(
+    device,
+    legend(
+      places.map(([place]) => legendEntry(place.software, "dot", lookOf(place.index))),
+      roofs.some((roof) => !roof.place) && legendEntry("published peak", "line"),
+      roofs.some((roof) => roof.place) && legendEntry("measured ceiling", "line", { dash: "7 4" }),
+      rows.some((row) => row.marks.length) && legendEntry("flagged", "flagged"),
+    ),
+    picture,
+    absent > 0 && note(`Not drawn: ${counted(absent, "result")} with no FLOPs, or an unknown count.`),
+  );
+}
+
+function rooflineSection() {
+  const traces = report.rows.filter((row) => row.record.roofline && row.place && !row.failed);
+  if (!traces.length) return null;
+  const devices = [...groupBy(traces, (row) => row.place.device)];
+  const lead = "Under the slope, memory limits an op; under the flat, compute does.";
+  const cards = html("div", { class: "columns" }, devices.map(rooflineCard));
+  return section("roofline", "Roofline", lead, cards);
+}
