@@ -39,20 +39,6 @@ static struct choices choose(struct kf_arena *arena, const struct kf_report_envs
     return choices;
 }
 
-/* Each of a batch's requests is expected once, however many environments it ran in. */
-static void expect_batch(struct kf_comparison *comparison, const struct choice *choice)
-{
-    struct kf_map seen = {0};
-    for (enum kf_side side = 0; side < KF_SIDES; side++) {
-        KF_EACH (record, choice->sides[side]->traces) {
-            if (!kf_map_get(&seen, &record->position, sizeof record->position))
-                kf_comparison_expect(comparison, record);
-            kf_map_put(&seen, &record->position, sizeof record->position, record);
-        }
-    }
-    kf_map_done(&seen);
-}
-
 static void put_optional(struct kf_buf *json, struct kf_opt_float number)
 {
     if (number.has)
@@ -68,8 +54,7 @@ static void put_row(const struct kf_compared *row, struct kf_buf *json)
     for (enum kf_side side = 0; side < KF_SIDES; side++)
         kf_buf_printf(json, "%lld,", row->sides[side] ? (long long)row->sides[side]->id - 1 : -1);
     put_optional(json, row->ratio);
-    kf_buf_printf(json, ",%d,\"%s\",%d,", row->kernel_changed, kf_verdict_names[row->verdict],
-                  row->noisy);
+    kf_buf_printf(json, ",%d,\"%s\",", row->kernel_changed, kf_verdict_names[row->verdict]);
     kf_json_put_text(json, row->note);
     kf_buf_putc(json, ']');
 }
@@ -88,7 +73,9 @@ static void put_comparison(const struct kf_comparison *comparison, const struct 
     put_optional(json, group->geomean);
     kf_buf_puts(json, ",\"rows\":[");
     KF_EACH (row, comparison->rows) {
-        kf_buf_puts(json, row == comparison->rows.items ? "" : ",");
+        if (!row->sides[KF_SIDE_A] && !row->sides[KF_SIDE_B])
+            continue;
+        kf_buf_puts(json, json->data[json->size - 1] == '[' ? "" : ",");
         put_row(row, json);
     }
     kf_buf_puts(json, "]}");
@@ -102,12 +89,14 @@ static int compare(const struct choice *choice, bool of_batch, struct kf_buf *js
                                        .threshold_pct = KF_USUAL_THRESHOLD_PCT,
                                        .pairing = KF_PAIR_ACROSS_DEVICES};
     int rc = 0;
-    if (of_batch)
-        expect_batch(&comparison, choice);
-    for (enum kf_side side = 0; side < KF_SIDES; side++)
-        KF_EACH (record, choice->sides[side]->traces)
+    for (enum kf_side side = 0; side < KF_SIDES; side++) {
+        KF_EACH (record, choice->sides[side]->traces) {
+            if (of_batch)
+                kf_comparison_expect(&comparison, record);
             if (rc == 0)
                 rc = kf_comparison_add(&comparison, side, record, err);
+        }
+    }
     if (rc == 0 && (rc = kf_comparison_judge(&comparison, err)) == 0 && comparison.pairs)
         put_comparison(&comparison, choice, json);
     kf_comparison_done(&comparison);

@@ -56,8 +56,13 @@ bool kf_contents_add(struct kf_contents *contents, const struct kf_record *recor
         return false;
     }
     struct kf_arena *arena = &contents->arena;
-    struct kf_report_env *env = record->env ? env_of(contents, record->env) : NULL;
     bool is_trace = kf_kind_is(record->kind, kf_kind_trace.name);
+    struct kf_report_env *env = NULL;
+    if (record->env) {
+        /* With --ncu a trace is timed as without, so ncu's version does not set it apart. */
+        struct kf_env part = kf_env_project(record->env, is_trace ? kf_kind_trace.env_parts : ~0U);
+        env = env_of(contents, &part);
+    }
     struct kf_report_row row = {env, is_trace ? NULL : summary_of(contents, record),
                                 kf_hash_of(record->request.data, record->request.size)};
     *KF_PUSH(arena, &contents->rows) = row;

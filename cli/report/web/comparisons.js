@@ -9,9 +9,8 @@ const VERDICT_TONES = new Map([
 ]);
 
 function pairsOf(comparison) {
-  return comparison.rows.map(([a, b, ratio, kernelChanged, verdict, noisy, why]) => {
+  return comparison.rows.map(([a, b, ratio, kernelChanged, verdict, why]) => {
     const sides = { a: report.rows[a], b: report.rows[b] };
-    why ??= noisy ? "within the noise" : null;
     return { ...sides, row: sides.b ?? sides.a, ratio, kernelChanged, verdict, why };
   });
 }

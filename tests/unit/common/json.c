@@ -29,11 +29,21 @@ TEST(members_and_numbers)
                         "\"k\":null,\"t\":null");
 }
 
+TEST(nothing_ends_a_script_early)
+{
+    static const char json[] = "{\"<\":\"</script><!--\\\\<\"}<";
+    struct kf_buf buf = {0};
+    kf_json_put_in_html(&buf, (struct kf_bytes){json, sizeof json - 2});
+    assert_string_equal(kf_buf_finish(&buf, &arena).data,
+                        "{\"\\u003c\":\"\\u003c/script>\\u003c!--\\\\\\u003c\"}");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         UNIT(text_is_escaped_and_made_utf8),
         UNIT(members_and_numbers),
+        UNIT(nothing_ends_a_script_early),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
