@@ -1,9 +1,12 @@
 """A client for the coordinator's HTTP port."""
 
+import contextlib
 import http.client
+import http.server
 import re
 import socket
 import subprocess
+import threading
 
 from rig import free_port
 
@@ -39,3 +42,26 @@ class Site:
         samples = re.findall(r"^([^#].*) (\S+)$", text, re.MULTILINE)
         assert len(samples) == len(dict(samples))
         return {series: float(value) for series, value in samples}
+
+
+@contextlib.contextmanager
+def proxy(site, prefix):
+    """Serves the site under a prefix that ends with a slash, and gives its URL."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, headers, text = 404, {}, ""
+            if self.path.startswith(prefix):
+                status, headers, text = site.request(self.path[len(prefix) - 1 :])
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}{prefix}"
+        finally:
+            server.shutdown()

@@ -1,14 +1,15 @@
 """The HTTP port: when it is open, what it refuses, and its bounds."""
 
 import contextlib
+import os
 import signal
 import socket
 from pathlib import Path
 
 import pytest
-from fleet_rig import await_log
+from fleet_rig import await_log, stop
 from http_rig import Site
-from rig import until
+from rig import is_running, until
 
 MOST_CONNECTIONS = 64
 
@@ -96,6 +97,60 @@ def test_idle_and_slow_peers_are_dropped_and_keep_nobody_out(fleet, site):
 
         until(dribble, "the slow peer to be dropped")
         until(lambda: len(list(descriptors.iterdir())) <= before, "the descriptors to be closed")
+
+
+def test_pages_have_a_strict_policy_and_a_bad_query_is_explained(site):
+    for path in "/", "/report", "/fleet.json", "/absent":
+        policy = site.request(path)[1]["Content-Security-Policy"]
+        assert policy.startswith("default-src 'none';") and "frame-ancestors 'none'" in policy
+        assert "unsafe" not in policy
+    for query, advice in (
+        ("batch=%3Cb%3E", "there is no batch '<b>'"),
+        ("batch=--help", "there is no batch '--help'"),
+        ("on=pytroch%3D2", "did you mean 'pytorch'"),
+        ("state=elsewhere", "takes one batch=ID"),
+        ("batch", "takes one batch=ID"),
+    ):
+        status, headers, text = site.request(f"/report?{query}")
+        assert (status, headers.get_content_type()) == (400, "text/plain") and advice in text
+    status, headers, text = site.request("/report", "HEAD")
+    assert (status, text) == (200, "") and int(headers["Content-Length"]) > 10_000
+
+
+def test_reports_that_hang_are_few_and_stall_nothing(fleet, site):
+    def children():
+        pid = fleet.coordinator.pid
+        return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+
+    def ask():
+        peer = stack.enter_context(site.connect())
+        peer.sendall(b"GET /report HTTP/1.1\r\n\r\n")
+        return peer
+
+    # A report reads the user's peaks, and so waits for as long as they are a pipe with no writer.
+    peaks = fleet.folder / ".config/kfleet/peaks.yaml"
+    peaks.parent.mkdir(parents=True)
+    os.mkfifo(peaks)
+    with contextlib.ExitStack() as stack:
+        waiting = [ask(), ask()]
+        until(lambda: len(children()) == 2, "both reports to start")
+        waiting[0].sendall(b"more than was asked for")
+        status, headers, _ = site.request("/report")
+        assert (status, headers["Refresh"]) == (503, "3") and len(children()) == 2
+        assert site.request("/fleet.json")[0] == 200 and fleet.json("batches") == []
+
+        # These push the two out, and their reports end with them.
+        for _ in range(MOST_CONNECTIONS):
+            stack.enter_context(idle_peer(site))
+        until(lambda: not children(), "the reports to be ended")
+
+        peer = ask()
+        os.kill(int(until(children)[0]), signal.SIGKILL)
+        assert b" 500 " in peer.makefile("rb").readline()
+        ask()
+        (last,) = until(children)
+        stop(fleet.coordinator)
+        assert not is_running(last)
 
 
 def test_it_is_off_until_configured_and_follows_a_reload(fleet):

@@ -7,7 +7,7 @@ const tooltip = html("div", { class: "tooltip", role: "tooltip", hidden: true })
 const shapes = {
   dot: (x, y, r) => `M${x - r},${y}a${r},${r} 0 1,0 ${2 * r},0a${r},${r} 0 1,0 ${-2 * r},0`,
   change: (x, y) => `M${x},${y - 7}l7,7l-7,7l-7,-7z`,
-  flagged: (x, y) => `M${x},${y - 6}l5.5,10h-11z`,
+  flagged: (x, y, r) => `M${x},${y - 1.5 * r}l${1.25 * r},${2.5 * r}h${-2.5 * r}z`,
 };
 
 function lookOf(colour, dash = Math.floor(colour / COLOURS)) {
@@ -109,7 +109,7 @@ function drawChart(spec, points, width) {
   const x = (value) => Math.round((left + xScale.at(value) * (right - left)) * 10) / 10;
   const y = (value) => Math.round((bottom - yScale.at(value) * (bottom - top)) * 10) / 10;
   const frame = { left, right, top, bottom, x, y, xScale, yScale };
-  const radius = points.length > 1000 ? 1.8 : points.length > 150 ? 2.6 : 3.4;
+  const radius = points.length > 1000 ? 2 : points.length > 150 ? 3 : 3.5;
   const picture = svg(
     "svg",
     { width, height, role: "img", "aria-label": `${spec.y.title} against ${spec.x.title}` },

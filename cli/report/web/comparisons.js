@@ -90,9 +90,9 @@ function drawComparison(comparison) {
   const choose = (i) => table.show(pairs.filter(views[i][1]));
   const [a, b] = [comparison.a, comparison.b].map((index) => report.places[index]);
   return [
-    facts([["A", placeLabel(a)], ["B", placeLabel(b)]]),
+    facts([["A", placeLabel(a, "inFull")], ["B", placeLabel(b, "inFull")]]),
     tiles(
-      [times(comparison.geomean), "B ÷ A, geometric mean"],
+      [times(comparison.geomean), "geomean of B ÷ A"],
       [duration(comparison.total_us[0]), "weighted total, A"],
       [duration(comparison.total_us[1]), "weighted total, B"],
       ...[...VERDICT_TONES.keys()].map(tally),

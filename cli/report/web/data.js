@@ -1,33 +1,44 @@
 // Reads the embedded records, which are as --json prints them, into rows for the sections.
 
-function deviceOf(env) {
-  if (env.backend !== "cpu") return env.device ?? "any device";
-  return `${env.device ?? "CPU"}${env.units == null ? "" : `, ${counted(env.units, "thread")}`}`;
-}
-
-function softwareOf(env) {
+function versionsOf(env) {
   const runtime = env.backend === "rocm" ? "ROCm" : "CUDA";
   return [
     env.pytorch_version && `PyTorch ${env.pytorch_version}`,
     env.runtime_version && env.backend !== "cpu" && `${runtime} ${env.runtime_version}`,
     env.tool_version,
-    ...env.variables,
   ].filter(Boolean);
+}
+
+// What else sets an environment apart, by its field.
+function particularsOf(env) {
+  const unit = { cpu: "thread", rocm: "CU" }[env.backend] ?? "SM";
+  const words = {
+    units: (units) => counted(units, unit),
+    power_limit_w: (watts) => `${watts} W`,
+    driver_version: (version) => `driver ${version}`,
+    variables: (variables) => variables.join(", "),
+  };
+  const describe = (field) => {
+    if (env[field] == null) return "";
+    return words[field]?.(env[field]) ?? `${field} ${env[field]}`;
+  };
+  return { describe, usual: Object.keys(words).map(describe).filter(Boolean) };
 }
 
 // No two get the same label: those that look alike also name the fields in which they differ.
 function labelEnvironments(envs) {
-  const places = envs.map((env, index) => ({ env, index, device: deviceOf(env) }));
+  const places = envs.map((env, index) => ({ env, index, device: env.device ?? "any device" }));
   const manyDevices = distinct(places.map((place) => place.device)).length > 1;
-  const alike = groupBy(places, ({ env, device }) => JSON.stringify([device, softwareOf(env)]));
+  const alike = groupBy(places, ({ env, device }) => JSON.stringify([device, versionsOf(env)]));
   for (const group of alike.values()) {
     const differs = (field) => distinct(group.map(({ env }) => String(env[field]))).length > 1;
     const fields = Object.keys(group[0].env).filter(differs);
     for (const place of group) {
-      const more = fields.map((field) => `${field} ${place.env[field] ?? "unknown"}`);
-      place.software = [...softwareOf(place.env), ...more].join(", ") || place.device;
-      const both = manyDevices && place.software !== place.device;
-      place.label = both ? `${place.device}, ${place.software}` : place.software;
+      const { describe, usual } = particularsOf(place.env);
+      const own = [...versionsOf(place.env), ...fields.map(describe)].filter(Boolean);
+      place.software = own.join(", ") || place.device;
+      place.label = manyDevices ? [place.device, ...own].join(", ") : place.software;
+      place.inFull = distinct([place.device, ...own, ...usual]).join(", ");
     }
   }
   return places;
@@ -39,7 +50,7 @@ function describeInput(input, withDtype) {
     withDtype && input.dtype,
     input.channels_last && "channels_last",
     input.nograd && "nograd",
-    input.strides.length && `strides=${input.strides}`,
+    input.strides && `strides=${input.strides}`,
     input.low != null && `range=${input.low}..${input.high}`,
   ].filter(Boolean).join(":");
 }

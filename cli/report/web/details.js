@@ -2,10 +2,16 @@
 
 const dialog = html("dialog", { click: (event) => event.target === dialog && dialog.close() });
 
-function placeLabel(place, text = place?.label) {
+function placeLabel(place, form = "label") {
   if (!place) return null;
   const swatch = html("i", { class: `swatch ${lookOf(place.index).colour}` });
-  return html("span", { class: "place", title: place.label }, swatch, text);
+  return html("span", { class: "place", title: place.inFull }, swatch, place[form]);
+}
+
+function placeCell({ place }) {
+  if (!place) return null;
+  const device = place.label !== place.software && html("span", { class: "place dim" }, place.device);
+  return [placeLabel(place, "software"), device];
 }
 
 function markBadges(row) {
@@ -66,9 +72,14 @@ function kernelTable(kernels) {
   return kernels?.length ? Table.of(columns, kernels, { pageSize: 10 }).element : null;
 }
 
+// In full, since two instances may differ only in their last word.
+function instanceColumn(title, value) {
+  return { title, value, show: (row) => value(row) && html("code", { class: "whole" }, value(row)) };
+}
+
 function instanceTable(instances) {
   const columns = [
-    codeColumn("Instance", (instance) => instance.name),
+    instanceColumn("Instance", (instance) => instance.name),
     numberColumn("Time", (instance) => instance.ms * 1000, duration),
     numberColumn("Compute", (instance) => instance.tflops, flopRate),
     numberColumn("KBatch", (instance) => instance.kbatch),

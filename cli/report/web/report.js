@@ -19,6 +19,7 @@ function overview() {
     ),
     about.unfinished > 0 &&
       html("p", { class: "banner warn" }, `The batch is not over: ${counted(about.unfinished, "job")} to go.`),
+    html("div", { class: "places" }, inSteps(places, 8, (place) => placeLabel(place, "inFull"))),
     wall && note(about.wall_note),
     about.left_out > 0 && note(`Left out: ${counted(about.left_out, "job")} of kfleet run.`),
     !rows.length && html("p", { class: "banner" }, "There are no results to show."),

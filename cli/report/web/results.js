@@ -11,7 +11,7 @@ function searchTextOf(row) {
   const { kind, axes, error, target, host, kernels, roofline } = row.record;
   row.searchText ??= [
     [requestText(row), requestText(row).replaceAll("×", "x"), assignments(axes), row.marks],
-    [kind, error, target, host, row.place?.label, row.place?.device, roofline?.bottleneck],
+    [kind, error, target, host, row.place?.inFull, roofline?.bottleneck],
     [row.kernel, kernels?.map((kernel) => kernel.name)],
   ].flat(2).join(" ").toLowerCase();
   return row.searchText;
@@ -22,7 +22,8 @@ function resultSection() {
   const kinds = distinct(rows.map((row) => row.record.kind));
   const columns = [
     { title: "Request", value: requestText, show: requestCell },
-    { title: "Environment", value: (row) => row.place?.label, show: (row) => placeLabel(row.place) },
+    { title: "Environment", value: (row) => row.place?.label, show: placeCell },
+    { title: "Marks", value: (row) => row.marks[0], show: markBadges },
     numberColumn("Time", (row) => row.time, duration),
     numberColumn("Noise", (row) => row.record.noise_pct, percent),
     numberColumn("Compute", (row) => row.tflops, flopRate),
@@ -31,7 +32,6 @@ function resultSection() {
     { title: "Bound", value: (row) => row.record.roofline?.bottleneck },
     numberColumn("Speed-up", (row) => row.record.speedup, times),
     codeColumn("Kernel", (row) => shortKernel(row.kernel)),
-    { title: "Marks", value: (row) => row.marks[0], show: markBadges },
   ];
   const table = Table.of(columns, rows, { pageSize: 50, onOpen: showDetails });
   const chosen = { query: "", place: 0, kind: 0, outcome: 0 };

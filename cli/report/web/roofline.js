@@ -4,7 +4,8 @@ function median(numbers) {
   return [...numbers].sort((a, b) => a - b)[numbers.length >> 1];
 }
 
-// A published roof holds for every environment; a measured one only for its own.
+// A published roof holds for every environment; a measured one only for its own. A peak that is
+// blended from several units, as its note says, belongs to one op and is no roof.
 function roofsOf(rows) {
   const single = ({ notes }) => !notes.some((text) => text.startsWith("Several units"));
   const rated = rows.filter(
@@ -46,13 +47,15 @@ function rooflineCard([device, all]) {
     return { x: row.record.roofline.intensity, y: row.tflops, row, flagged: row.marks.length };
   };
   const ridges = roofs.map((roof) => roof.tflops / roof.tbps);
+  const xs = rows.map((row) => row.record.roofline.intensity);
   const picture = chart({
-    height: 380,
+    height: 350,
     x: {
       title: "Arithmetic intensity, FLOP/byte",
       scale: "log",
       format: rounded,
-      include: ridges.flatMap((ridge) => [ridge / 4, ridge * 4]),
+      // Room for each roof's slope, and for its label beyond the points.
+      include: [...ridges.map((ridge) => ridge / 4), ...[...ridges, ...xs].map((x) => x * 4)],
     },
     y: {
       title: "Throughput",
@@ -66,6 +69,7 @@ function rooflineCard([device, all]) {
     empty: "No result here has both FLOPs and bytes.",
   });
   const absent = all.length - rows.length;
+  const above = rows.filter((row) => row.peak > 100).length;
   return card(
     device,
     legend(
@@ -75,6 +79,7 @@ function rooflineCard([device, all]) {
       rows.some((row) => row.marks.length) && legendEntry("flagged", "flagged"),
     ),
     picture,
+    above > 0 && note(`Above the roof: ${counted(above, "result")}. A click on one says why.`),
     absent > 0 && note(`Not drawn: ${counted(absent, "result")} with no FLOPs, or an unknown count.`),
   );
 }

@@ -1,6 +1,7 @@
 // Time and throughput along each axis of a sweep, with the kernel changes marked.
 
 const MOST_LINES = 16;
+const DENSE_FLOPS_PER_BYTE = 4; // past it, an op is first shown by its compute
 const RATES = [
   { title: "Compute", format: flopRate, of: (row) => row.tflops },
   { title: "Memory traffic", format: byteRate, of: (row) => row.tbps },
@@ -91,8 +92,7 @@ function initialChoices(rows, others) {
 function sweepCard({ rows, axes }) {
   const numeric = axes.filter((axis) => axis.numeric);
   const [bar, body] = [controls(), html("div", { class: "stack" })];
-  const computes = rows.some((row) => row.tflops > 0 && row.record.roofline?.bottleneck !== "memory");
-  let rate = computes ? 0 : 1;
+  let rate = rows.some((row) => row.tflops > DENSE_FLOPS_PER_BYTE * row.tbps) ? 0 : 1;
 
   function chooseAxis(index) {
     const others = axes.filter((axis) => axis !== numeric[index]);
@@ -122,7 +122,14 @@ function sweepCard({ rows, axes }) {
   chooseAxis(numeric.indexOf(longest));
   const { op, record } = rows[0];
   const text = rows.every((row) => row.op === op) ? op : op.replace(NUMBERS, "…");
-  const title = html("h3", {}, record.name && `${record.name} `, html("code", {}, text));
+  const shared = rows[0].terms.filter((term) => rows.every((row) => row.terms.includes(term)));
+  const title = html(
+    "h3",
+    {},
+    record.name && `${record.name} `,
+    html("code", {}, text),
+    html("small", { class: "dim" }, ` ${shared.join(" ")}`),
+  );
   return card(null, html("div", { class: "heading" }, title, bar), body);
 }
 

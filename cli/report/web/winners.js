@@ -10,12 +10,12 @@ function winnersCard(rows) {
   const wins = [...groupBy(rows.filter((row) => row.kernel), (row) => row.kernel)];
   const tally = [
     numberColumn("Wins", ([, won]) => won.length),
-    codeColumn("Instance", ([name]) => name),
+    instanceColumn("Instance", ([name]) => name),
   ];
   const sizes = rows.some((row) => row.record.B > 1) ? ["B", "M", "N", "K"] : ["M", "N", "K"];
   const shapeColumns = [
     ...sizes.map((size) => numberColumn(size, (row) => row.record[size])),
-    codeColumn("Best instance", (row) => row.kernel),
+    instanceColumn("Best instance", (row) => row.kernel),
     numberColumn("KBatch", (row) => row.record.best?.kbatch),
     numberColumn("Time", (row) => row.time, duration),
     numberColumn("Compute", (row) => row.tflops, flopRate),
