@@ -13,29 +13,47 @@ struct choices {
     KF_LIST(struct choice);
 };
 
-/* Each environment against the one before it on its device; then the newest of each device
- * against those of the others. */
+static bool have_common_request(const struct kf_report_env *a, const struct kf_report_env *b)
+{
+    KF_EACH (record, a->traces)
+        if (kf_map_get(&b->requests, record->request.data, record->request.size))
+            return true;
+    return false;
+}
+
+static bool same_device(const struct kf_report_env *a, const struct kf_report_env *b)
+{
+    return kf_text_equal(a->env->device, b->env->device);
+}
+
+static bool has_devices(const struct choices *choices, const struct kf_report_env *a,
+                        const struct kf_report_env *b)
+{
+    KF_EACH (choice, *choices)
+        if (same_device(choice->sides[KF_SIDE_A], a) && same_device(choice->sides[KF_SIDE_B], b))
+            return true;
+    return false;
+}
+
+/* Of the environments that have a request in common: each against the last before it on its
+ * device, and then the newest for each two devices. */
 static struct choices choose(struct kf_arena *arena, const struct kf_report_envs *envs)
 {
     struct choices choices = {0};
-    struct kf_report_envs newest = {0};
-    for (size_t i = envs->count; i--;) {
-        struct kf_report_env *env = envs->items[i];
-        if (!env->traces.count)
-            continue;
-        size_t before = i;
-        while (before && !envs->items[before - 1]->traces.count)
-            before--;
-        if (before && kf_text_equal(envs->items[before - 1]->env->device, env->env->device))
-            *KF_PUSH(arena, &choices) = (struct choice){{envs->items[before - 1], env}};
-        if (!newest.count ||
-            !kf_text_equal(newest.items[newest.count - 1]->env->device, env->env->device))
-            *KF_PUSH(arena, &newest) = env;
+    struct kf_report_env **all = envs->items;
+    for (size_t b = envs->count; b-- && choices.count < MOST_COMPARISONS;) {
+        for (size_t a = b; a-- && same_device(all[a], all[b]);) {
+            if (have_common_request(all[a], all[b])) {
+                *KF_PUSH(arena, &choices) = (struct choice){{all[a], all[b]}};
+                break;
+            }
+        }
     }
-    for (size_t b = 0; b < newest.count; b++)
-        for (size_t a = b + 1; a < newest.count && choices.count < MOST_COMPARISONS; a++)
-            *KF_PUSH(arena, &choices) = (struct choice){{newest.items[a], newest.items[b]}};
-    choices.count = KF_MIN(choices.count, MOST_COMPARISONS);
+    for (size_t b = envs->count; b--;)
+        for (size_t a = b; a-- && choices.count < MOST_COMPARISONS;)
+            if (!same_device(all[a], all[b]) && !has_devices(&choices, all[a], all[b]) &&
+                have_common_request(all[a], all[b]))
+                *KF_PUSH(arena, &choices) = (struct choice){{all[a], all[b]}};
     return choices;
 }
 

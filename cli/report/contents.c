@@ -45,6 +45,8 @@ static void keep_trace(struct kf_contents *contents, struct kf_report_env *env,
     kept->id = (int64_t)contents->rows.count;
     kept->env = env->env;
     *KF_PUSH(&contents->arena, &env->traces) = *kept;
+    if (kept->request.size)
+        kf_map_put(&env->requests, kept->request.data, kept->request.size, kept);
     contents->kept_bytes += record.request.size + record.result.size;
 }
 
@@ -60,7 +62,9 @@ bool kf_contents_add(struct kf_contents *contents, const struct kf_record *recor
     struct kf_report_env *env = NULL;
     if (record->env) {
         /* With --ncu a trace is timed as without, so ncu's version does not set it apart. */
-        struct kf_env part = kf_env_project(record->env, is_trace ? kf_kind_trace.env_parts : ~0U);
+        struct kf_env part = *record->env;
+        if (strcmp(record->kind, kf_kind_trace_ncu.name) == 0)
+            part.tool_version = NULL;
         env = env_of(contents, &part);
     }
     struct kf_report_row row = {env, is_trace ? NULL : summary_of(contents, record),
@@ -159,6 +163,8 @@ int kf_contents_put(struct kf_contents *contents, const struct kf_strings *selec
 
 void kf_contents_done(struct kf_contents *contents)
 {
+    KF_EACH (env, contents->envs)
+        kf_map_done(&(*env)->requests);
     kf_map_done(&contents->envs_by_hash);
     kf_arena_done(&contents->arena);
 }

@@ -10,6 +10,7 @@ struct kf_report_env {
     struct kf_hash hash;
     size_t index;             /* in order of arrival, until kf_contents_put sorts them */
     struct kf_records traces; /* each with its row's number, from 1, for an id */
+    struct kf_map requests;   /* the packed requests of those */
 };
 struct kf_report_envs {
     KF_LIST(struct kf_report_env *);

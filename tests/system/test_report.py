@@ -183,6 +183,17 @@ def test_the_comparison_is_that_of_compare(lab, page):
     assert microseconds(old_total) == pytest.approx(total, rel=0.006)
 
 
+def test_two_devices_are_compared_and_get_a_roofline_each(lab, browser):
+    call = ("X + 1", "--shape", "X=1,64", "--dtype", "float32", "--on", "gpu", "--on", "stack=new")
+    records = lab.json("trace", *call)
+    page = open_report(lab, browser, "--batch", records[0]["batch"])
+    records.sort(key=lambda record: record["env"]["device"])
+    assert page.each("#roofline h3") == [record["env"]["device"] for record in records]
+    (ratio,) = column(page, "#comparisons", "B ÷ A")
+    expected = records[1]["duration_us"] / records[0]["duration_us"]
+    assert float(ratio[:-1]) == pytest.approx(expected, rel=0.006)
+
+
 def test_advice_and_ck_winners(lab, browser):
     page = open_report(lab, browser)
     advice = [each["text"] for each in lab.profile["advice"]]
@@ -208,9 +219,12 @@ def test_it_follows_the_theme_and_fits_a_phone(lab, browser):
 def test_mistakes_leave_the_file_as_it_was(lab, local):
     kept = lab.folder / "kept.html"
     kept.write_text("as it was")
+    profile = {"profile": CALL[0], "shapes": {"X": [8, 4]}, "targets": ["gpu"]}
+    large = lab.sweep([{"name": f"p{i}", **profile} for i in range(40)])["p0"]["batch"]
     for flags, advice in (
         (("--batch", "absent"), "there is no batch 'absent'"),
         (("--on", "pytroch=2"), "did you mean 'pytorch'"),
+        (("--batch", large, "--limit", 1), "limit of 1 MiB; choose fewer"),
         (("--state", lab.folder), "holds no store"),
     ):
         assert advice in lab("report", *flags, "-o", kept, status=2).stderr

@@ -74,13 +74,15 @@ function termsOf(record) {
     ...assignments(record.settings),
     record.backward && "backward",
     record.l2 === "warm" && "l2=warm",
+    record.workspace && `with=${record.workspace.slice(0, 8)}`,
+    record.against && `against=${record.against}`,
   ].filter(Boolean);
 }
 
 function rowOf(record, place, summary, request) {
   const { roofline, best } = record;
   const shares = [roofline?.compute_pct, roofline?.memory_pct].filter((share) => share != null);
-  const failed = record.status !== "ok";
+  const fault = record.status !== "ok" ? record.status : record.correct === false && "wrong";
   const longest = (a, b) => ((b.duration_us ?? 0) > (a.duration_us ?? 0) ? b : a);
   return {
     record,
@@ -93,9 +95,8 @@ function rowOf(record, place, summary, request) {
     tbps: best ? best.gbps / 1000 : roofline?.tbps,
     peak: shares.length ? Math.max(...shares) : null,
     kernel: best?.name ?? (record.kernels?.length ? record.kernels.reduce(longest).name : null),
-    failed,
-    marks: [failed && record.status, record.correct === false && "wrong", ...record.flags]
-      .filter(Boolean),
+    failed: Boolean(fault), // so its time is in no chart
+    marks: distinct([fault, ...record.flags].filter(Boolean)),
   };
 }
 
