@@ -59,8 +59,8 @@ static int add_page(void *context, const struct kf_page *page, struct kf_error *
     KF_EACH (record, page->records) {
         if (!page->info)
             record->position = (int64_t)contents->rows.count;
-        int rc = kf_contents_add(contents, record) ? kf_renderer_add(report->renderer, record, err)
-                                                   : 0;
+        int rc =
+            kf_contents_add(contents, record) ? kf_renderer_add(report->renderer, record, err) : 0;
         if (rc < 0)
             return rc;
     }
@@ -94,14 +94,14 @@ static int write_report(struct kf_cache *cache, struct kf_output *out, struct kf
     if (rc < 0)
         return rc;
     report.printed = &context->out;
-    context->out = (struct kf_output){
-        .format = KF_FORMAT_JSON,
-        .file = {.fd = memfd_create("records", MFD_CLOEXEC), .path = "memory"}};
+    context->out =
+        (struct kf_output){.format = KF_FORMAT_JSON,
+                           .file = {.fd = memfd_create("records", MFD_CLOEXEC), .path = "memory"}};
     if (context->out.file.fd < 0)
         return kf_fail_errno(err, "cannot hold a page of records in memory");
     if ((rc = kf_open_renderer(context, &report.renderer, err)) == 0 &&
-        (rc = write_document(&report, cache, err)) == 0 &&
-        (rc = kf_output_close(out, err)) == 0 && !report.contents.rows.count)
+        (rc = write_document(&report, cache, err)) == 0 && (rc = kf_output_close(out, err)) == 0 &&
+        !report.contents.rows.count)
         kf_tell("no results; the report is empty");
     kf_renderer_free(report.renderer);
     kf_contents_done(&report.contents);

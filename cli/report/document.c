@@ -40,14 +40,14 @@ static struct kf_document document_of(struct kf_arena *arena, const char *title,
         "default-src 'none'; script-src 'sha256-%s'; style-src 'sha256-%s'; connect-src %s; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'",
         digest_of(arena, script), digest_of(arena, style), may_connect_to);
-    document.start = kf_arena_printf(
-        arena,
-        "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
-        "<meta http-equiv=\"Content-Security-Policy\" content=\"%s\">\n"
-        "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-        "<title>%s</title>\n<style>%s</style>\n</head>\n<body>\n"
-        "<noscript>This page needs JavaScript.</noscript>\n",
-        document.policy, title, style);
+    document.start =
+        kf_arena_printf(arena,
+                        "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+                        "<meta http-equiv=\"Content-Security-Policy\" content=\"%s\">\n"
+                        "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+                        "<title>%s</title>\n<style>%s</style>\n</head>\n<body>\n"
+                        "<noscript>This page needs JavaScript.</noscript>\n",
+                        document.policy, title, style);
     document.end = kf_arena_printf(arena, "<script>%s</script>\n</body>\n</html>\n", script);
     return document;
 }
@@ -55,12 +55,10 @@ static struct kf_document document_of(struct kf_arena *arena, const char *title,
 struct kf_document kf_report_document(struct kf_arena *arena)
 {
     static const char *const scripts[] = {
-        kf_web_dom_js,     kf_web_figures_js,     kf_web_table_js,
-        kf_web_scales_js,  kf_web_chart_js,       kf_web_data_js,
-        kf_web_details_js, kf_web_roofline_js,    kf_web_lines_js,
-        kf_web_sweeps_js,  kf_web_comparisons_js, kf_web_advice_js,
-        kf_web_winners_js, kf_web_results_js,     kf_web_report_js,
-        NULL};
+        kf_web_dom_js,     kf_web_figures_js, kf_web_table_js,       kf_web_scales_js,
+        kf_web_chart_js,   kf_web_data_js,    kf_web_details_js,     kf_web_roofline_js,
+        kf_web_lines_js,   kf_web_sweeps_js,  kf_web_comparisons_js, kf_web_advice_js,
+        kf_web_winners_js, kf_web_results_js, kf_web_report_js,      NULL};
     return document_of(arena, "kfleet report", scripts, "'none'");
 }
 

@@ -1,4 +1,5 @@
-/* The HTML around a page's data: the style and scripts of web/, and a policy that allows no other. */
+/* The HTML around a page's data: the style and scripts of web/, and a policy that allows no other.
+ */
 #pragma once
 
 #include "common/arena.h"

@@ -1,5 +1,5 @@
-# The sweep behind docs/report.png: a small model's operations, sized for a CPU.
-name: small model on a CPU
+# The sweep behind docs/report.png, sized for a CPU.
+name: a small model's ops on a CPU
 jobs:
   - trace: F.linear(X, W)
     shapes: {X: [M, 512], W: [512, 512]}
@@ -7,13 +7,13 @@ jobs:
     dtype: float32
   - trace: torch.softmax(X, -1)
     shapes: {X: [M, 1024]}
+    axes: {M: 4..256x4}
+    dtype: float32
+  - trace: F.silu(X) * Y
+    shapes: {X: [M, 2048], Y: [M, 2048]}
     axes: {M: 4..1024x4}
     dtype: float32
-  - trace: F.layer_norm(X, [1024])
-    shapes: {X: [M, 1024]}
+  - trace: X + Y
+    shapes: {X: [M, 2048], Y: [M, 2048]}
     axes: {M: 4..1024x4}
-    dtype: float32
-  - trace: F.conv2d(X, W, padding=1)
-    shapes: {X: [1, C, 28, 28], W: [C, C, 3, 3]}
-    axes: {C: 4..128x2}
     dtype: float32

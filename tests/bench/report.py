@@ -55,7 +55,9 @@ def in_the_browser(browser, report, plain):
     peer = median_ms(browser.open, plain.as_uri())
     ours = median_ms(browser.open, report.as_uri())
     assert browser.each("#results [role=status]") == ["1–50 of 10,000"] and not browser.problems
-    assert len(browser.each("#sweeps .chart .line")) == 4 and browser.each("#comparisons .chart svg")
+    assert len(browser.each("#sweeps .chart .line")) == 4 and browser.each(
+        "#comparisons .chart svg"
+    )
     verdict(ours <= peer, f"load {ours:.0f} ms: {ours / peer:.2f} x a plain table (at most 1)")
 
     sort = """[...document.querySelectorAll("#results th button")]

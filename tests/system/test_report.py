@@ -63,8 +63,8 @@ def browser(chromium):
     assert chromium.problems == [] and chromium.each("img") == []
 
 
-def open_report(lab, browser, *flags):
-    lab("report", *flags, "-o", "report.html")
+def open_report(lab, browser, *flags, **how):
+    lab("report", *flags, "-o", "report.html", **how)
     return browser.open((lab.folder / "report.html").as_uri())
 
 
@@ -154,6 +154,29 @@ def test_a_line_is_one_entry_in_one_environment_and_marks_its_kernel_changes(pag
     assert re.search("X=32×32.*Replaces.*aten::m", page.each(".tooltip:not([hidden])")[0])
 
 
+def test_any_numeric_axis_can_be_drawn_along_with_the_others_held(lab, browser):
+    def lines():
+        return browser.each("#sweeps .chart:first-child .line", "e.getAttribute('d').split('L')")
+
+    axes = ("--axis", "M=1..3", "--axis", "N=4,8", "--axis", "dtype=float16,float32")
+    batch = lab.json("trace", "X + 1", "--shape", "X=M,N", *axes, "--on", "gpu")[0]["batch"]
+    open_report(lab, browser, "--batch", batch)
+    assert list(map(len, lines())) == [3] * 4
+    browser.choose("#sweeps", "Along", "N")
+    assert list(map(len, lines())) == [2] * 6
+    browser.choose("#sweeps", "M", "2")
+    labels = sorted(text.split(" · ")[0] for text in browser.each("#sweeps .legend li"))
+    assert labels == ["M=2 dtype=float16", "M=2 dtype=float32"]
+
+
+def test_a_published_peak_is_one_roof_for_every_environment(lab, browser):
+    device = {"names": [lab.records[0]["env"]["device"]], "fp32_vector": 2, "memory_tb_s": 0.5}
+    (lab.folder / "peaks.yaml").write_text(yaml.safe_dump({"devices": [device]}))
+    open_report(lab, browser, "--batch", lab.id, env={"KFLEET_PEAKS": "peaks.yaml"})
+    assert browser.each("#roofline .label") == ["float32 2.00 TFLOP/s, 500 GB/s"]
+    assert "published peak" in browser.each("#roofline .legend li")
+
+
 def test_the_roofline_has_each_point_where_its_axes_say(lab, page):
     ticks = page.each(
         "#roofline .chart .middle:not(.title)", "[e.textContent, e.x.baseVal[0].value]"
@@ -161,7 +184,9 @@ def test_the_roofline_has_each_point_where_its_axes_say(lab, page):
     (low, left), (high, right) = [(float(t.replace(",", "")), x) for t, x in (ticks[0], ticks[-1])]
     drawn = []
     for path in page.each("#roofline .chart :is(.dot, .flagged)", "e.getAttribute('d')"):
-        drawn += [float(x) + float(r or 0) for x, r in re.findall(r"M([\d.]+),[\d.]+(?:a([\d.]+))?", path)]
+        drawn += [
+            float(x) + float(r or 0) for x, r in re.findall(r"M([\d.]+),[\d.]+(?:a([\d.]+))?", path)
+        ]
     read = [low * (high / low) ** ((x - left) / (right - left)) for x in sorted(drawn)]
     rooflines = [record["roofline"] for record in lab.records if record["roofline"]]
     assert read == pytest.approx(sorted(r["intensity"] for r in rooflines if r["flops"]), rel=0.01)

@@ -23,6 +23,7 @@ function roofsOf(rows) {
 }
 
 function drawRoofs(roofs, { x, y, xScale, yScale, right }) {
+  // A narrow chart has room only for the units' names.
   let lastLabel = -Infinity;
   const highestFirst = [...roofs].sort((a, b) => b.tflops - a.tflops);
   return highestFirst.map(({ place, unit, tflops, tbps }) => {
@@ -31,7 +32,7 @@ function drawRoofs(roofs, { x, y, xScale, yScale, right }) {
     const colour = place ? lookOf(place.index).colour : "ink";
     const above = y(tflops) - 6;
     lastLabel = above - lastLabel >= 14 ? above : Math.max(y(tflops), lastLabel) + 15;
-    const label = `${unit} ${flopRate(tflops)}, ${byteRate(tbps)}`;
+    const label = right < 450 ? unit : `${unit} ${flopRate(tflops)}, ${byteRate(tbps)}`;
     return [
       svg("path", { d, class: `roof ${colour}`, "stroke-dasharray": place && DASHES[1] }),
       svg("text", { class: `label end ${colour}`, x: right - 4, y: lastLabel }, label),

@@ -44,6 +44,7 @@ function dressLines(lines) {
 }
 
 function drawSweep(rows, along, others, rate) {
+  if (!rows.length) return note("Nothing was measured at these values.");
   const all = linesOf(variantsOf(rows, along, others));
   const lines = all.slice(0, MOST_LINES);
   dressLines(lines);
@@ -89,6 +90,25 @@ function initialChoices(rows, others) {
   });
 }
 
+// What all its requests have in common.
+function sweepTitle(rows) {
+  const { op, record } = rows[0];
+  const numbers = distinct(rows.map((row) => row.op)).map((each) => each.match(NUMBERS));
+  let slot = -1;
+  const text = op.replace(NUMBERS, (number) => {
+    slot++;
+    return numbers.every((each) => each[slot] === number) ? number : "…";
+  });
+  const shared = rows[0].terms.filter((term) => rows.every((row) => row.terms.includes(term)));
+  return html(
+    "h3",
+    {},
+    record.name && html("span", {}, `${record.name} `),
+    html("code", {}, text),
+    html("small", { class: "dim" }, ` ${shared.join(" ")}`),
+  );
+}
+
 function sweepCard({ rows, axes }) {
   const numeric = axes.filter((axis) => axis.numeric);
   const [bar, body] = [controls(), html("div", { class: "stack" })];
@@ -120,17 +140,7 @@ function sweepCard({ rows, axes }) {
 
   const longest = numeric.reduce((a, b) => (b.values.length > a.values.length ? b : a));
   chooseAxis(numeric.indexOf(longest));
-  const { op, record } = rows[0];
-  const text = rows.every((row) => row.op === op) ? op : op.replace(NUMBERS, "…");
-  const shared = rows[0].terms.filter((term) => rows.every((row) => row.terms.includes(term)));
-  const title = html(
-    "h3",
-    {},
-    record.name && `${record.name} `,
-    html("code", {}, text),
-    html("small", { class: "dim" }, ` ${shared.join(" ")}`),
-  );
-  return card(null, html("div", { class: "heading" }, title, bar), body);
+  return card(null, html("div", { class: "heading" }, sweepTitle(rows), bar), body);
 }
 
 function sweepSection() {
