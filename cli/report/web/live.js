@@ -50,7 +50,10 @@ function stateOf(batch) {
 }
 
 const targetTable = new Table([
-  { ...textColumn("Target", "name"), show: ({ name }) => (name ? reportLink(name, { on: `target=${name}` }) : null) },
+  {
+    ...textColumn("Target", "name"),
+    show: ({ name }) => (name ? reportLink(name, { on: `target=${name}` }) : null),
+  },
   shareColumn("Hosts", "agents"),
   shareColumn("GPUs", "gpus"),
   shareColumn("CPU slots", "cpu_slots"),
@@ -75,7 +78,10 @@ const batchTable = new Table([
   {
     title: "Progress",
     value: ({ done, jobs }) => Math.round((1000 * done) / jobs) || 0,
-    show: ({ done, jobs }) => [html("progress", { value: done, max: jobs }), ` ${count(done)} of ${count(jobs)}`],
+    show: ({ done, jobs }) => [
+      html("progress", { value: done, max: jobs }),
+      ` ${count(done)} of ${count(jobs)}`,
+    ],
   },
   numberColumn("Cached", (batch) => batch.cached),
   numberColumn("Failed", (batch) => batch.failed),

@@ -18,7 +18,7 @@ function overview() {
       [count(failed), "not ok", failed && "bad"],
     ),
     about.unfinished > 0 &&
-      html("p", { class: "banner warn" }, `The batch is not over: ${counted(about.unfinished, "job")} to go.`),
+      html("p", { class: "banner warn" }, `Not over yet: ${counted(about.unfinished, "job")} to go.`),
     html("div", { class: "places" }, inSteps(places, 8, (place) => placeLabel(place, "inFull"))),
     wall && note(about.wall_note),
     about.left_out > 0 && note(`Left out: ${counted(about.left_out, "job")} of kfleet run.`),
@@ -38,7 +38,8 @@ function showReport() {
   const subtitle = note(`${scope.filter(Boolean).join(" ")} · ${about.made_at} · kfleet ${about.version}`);
   const links = sections.map((each) => [`#${each.id}`, each.firstChild.textContent]);
   document.title = `kfleet ${title}`;
-  put(document.body, masthead(title, subtitle, links), html("main", {}, overview(), sections), tooltip, dialog);
+  const main = html("main", {}, overview(), sections);
+  put(document.body, masthead(title, subtitle, links), main, tooltip, dialog);
 }
 
 showReport();
