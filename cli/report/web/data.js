@@ -79,10 +79,15 @@ function termsOf(record) {
   ].filter(Boolean);
 }
 
+function faultOf({ status, correct, flags }) {
+  if (status !== "ok") return status;
+  return correct === false ? "wrong" : flags.find((flag) => flag === "retracted");
+}
+
 function rowOf(record, place, summary, request) {
   const { roofline, best } = record;
   const shares = [roofline?.compute_pct, roofline?.memory_pct].filter((share) => share != null);
-  const fault = record.status !== "ok" ? record.status : record.correct === false && "wrong";
+  const fault = faultOf(record);
   const longest = (a, b) => ((b.duration_us ?? 0) > (a.duration_us ?? 0) ? b : a);
   return {
     record,

@@ -6,7 +6,7 @@ function overview() {
   const flagged = rows.filter((row) => row.marks.length && !row.failed).length;
   const wall = rows.some((row) => row.record.timer === "wall");
   const noun = (number, word) => (number === 1 ? word : `${word}s`);
-  const devices = distinct(places.map((place) => place.device)).length;
+  const devices = distinct(places.map((place) => place.env.device).filter(Boolean)).length;
   return html(
     "section",
     { id: "overview" },
