@@ -37,6 +37,8 @@ static const char *why_unfit(const struct kf_record *record)
         return "its result was retracted";
     if (record->method != kf_kind_trace.method)
         return "it was measured by another release's method";
+    if (kf_strings_contain(&record->flags, KF_FLAG_WRONG_OUTPUT))
+        return NULL; /* however disturbed its time was */
     if (kf_strings_contain(&record->flags, KF_FLAG_DISTURBED) ||
         kf_strings_contain(&record->flags, "gpu_busy"))
         return "its measurement was disturbed";
@@ -59,6 +61,13 @@ static void classify(const struct kf_record *record, struct kf_reading *reading)
 static void take_result(struct kf_arena *arena, const struct kf_trace_result *result,
                         struct kf_reading *reading)
 {
+    if (kf_trace_is_wrong(result)) {
+        reading->outcome = KF_READING_REFUSED;
+        reading->problem =
+            kf_arena_printf(arena, "wrong output: %s",
+                            kf_text_or(result->baseline->mismatch, "it is not the baseline's"));
+        return;
+    }
     reading->duration_us = KF_SOME_FLOAT(result->duration_us);
     reading->noise_pct = result->noise_pct;
     reading->runs = KF_SOME_INT(result->runs);

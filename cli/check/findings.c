@@ -95,7 +95,7 @@ static const char *note_of(const struct kf_finding *finding, enum kf_health heal
     if (health == KF_HEALTH_FAST)
         return "most of its peers may be slow";
     if (health == KF_HEALTH_UNJUDGED)
-        return "no peer and no earlier check; the next check is set against this one";
+        return "no peer and no earlier check";
     for (enum kf_probe probe = 0; probe < KF_PROBES; probe++)
         if (finding->trials[probe].reading && finding->trials[probe].reading->problem)
             return finding->trials[probe].reading->problem;

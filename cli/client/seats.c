@@ -10,13 +10,13 @@ const char *kf_work_selector(struct kf_context *context, const struct kf_work *w
     return kf_text_or(kf_work_chunk(context, &trial, context->arena, 0).items[0].on, "");
 }
 
-int kf_fetch_seats(struct kf_context *context, const char *on, struct kf_seat_page *ret,
-                   struct kf_error *err)
+int kf_fetch_seats(struct kf_context *context, const struct kf_kind *kind, const char *on,
+                   struct kf_seat_page *ret, struct kf_error *err)
 {
     struct kf_seats all = {0};
     struct kf_seat_page page = {.more = true};
     while (page.more) {
-        struct kf_seats_request request = {on, kf_kind_trace.name, page.cursor};
+        struct kf_seats_request request = {on, kind->name, page.cursor};
         int rc = KF_CALL(&context->client, context->arena, KF_MSG_SEATS, kf_seats_request, &request,
                          kf_seat_page, &page, err);
         if (rc < 0)

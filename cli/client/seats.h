@@ -1,4 +1,4 @@
-/* Asks where traces could run, for commands that choose their own GPUs. */
+/* Asks where jobs could run, for commands that choose their own GPUs. */
 #pragma once
 
 #include "cli/client/work.h"
@@ -8,8 +8,8 @@
 const char *kf_work_selector(struct kf_context *context, const struct kf_work *work,
                              const char *on);
 /* Every page, joined. */
-int kf_fetch_seats(struct kf_context *context, const char *on, struct kf_seat_page *ret,
-                   struct kf_error *err);
+int kf_fetch_seats(struct kf_context *context, const struct kf_kind *kind, const char *on,
+                   struct kf_seat_page *ret, struct kf_error *err);
 
 /* `on` narrowed to one environment, and to the seat's own slot. */
 const char *kf_on_env(struct kf_arena *arena, const char *on, const struct kf_env *env);

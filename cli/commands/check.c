@@ -40,7 +40,7 @@ static int find_gpus(struct check *check, struct kf_error *err)
     for (size_t i = 0; rc == 0 && i < asked.count; i++) {
         const char *on = kf_work_selector(context, &check->work, asked.items[i]);
         struct kf_seat_page page = {0};
-        if ((rc = kf_fetch_seats(context, on, &page, err)) == 0 && page.problem)
+        if ((rc = kf_fetch_seats(context, &kf_kind_trace, on, &page, err)) == 0 && page.problem)
             rc = kf_fail(err, -EINVAL, "%s", page.problem);
         KF_EACH (seat, page.seats) {
             char *place = kf_arena_printf(arena, "%s:%s", seat->host, kf_text_or(seat->slot, ""));

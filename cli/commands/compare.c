@@ -42,7 +42,7 @@ static int find_seats(struct kf_compare *compare, bool fill, struct kf_error *er
             continue;
         compare->on[side] =
             kf_work_selector(context, &compare->work, compare->sides[side].selector.text);
-        rc = kf_fetch_seats(context, compare->on[side], &compare->seats[side], err);
+        rc = kf_fetch_seats(context, &kf_kind_trace, compare->on[side], &compare->seats[side], err);
     }
     return rc;
 }

@@ -86,6 +86,8 @@ static void add_item(struct round *round, const struct kf_compared *row, enum kf
     struct kf_item *item = KF_PUSH(round->arena, &round->work.listed);
     *item = round->like;
     item->request = kf_side_request(round->arena, &round->compare->sides[side], row->request);
+    if (!kf_hash_is_zero(row->request->workspace))
+        item->kind = kf_kind_trace_own.name;
     item->label = row->label;
     item->on = on;
     *KF_PUSH(round->arena, &round->sides) = side;

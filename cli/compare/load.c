@@ -12,6 +12,7 @@ struct loader {
     bool scoped;                           /* only expected requests count */
     struct kf_hashes batch_envs[KF_SIDES]; /* of the records of --batch that each side takes */
     struct kf_hashes current;              /* the environments that the side's hosts have now */
+    struct kf_hashes current_own;          /* the same, with the packages that a user's code sees */
     struct kf_strings current_devices;
     int64_t other_kinds, other_places, past;
 };
@@ -118,11 +119,19 @@ static bool takes_from_batch(struct loader *loader, const struct kf_record *reco
            (!loader->scoped || kf_comparison_expects(&loader->compare->comparison, record));
 }
 
+static bool is_own(const char *kind)
+{
+    return kf_kind_is(kind, kf_kind_trace.name) && kf_text_ends(kind, ".own");
+}
+
 /* As for `lookup`: only by its version, and only on a device that no longer has that version. */
-static bool is_past(const struct loader *loader, const struct kf_env *env)
+static bool is_past(const struct loader *loader, const struct kf_record *record)
 {
     const struct kf_compare *compare = loader->compare;
-    return compare->context->client.config && !has_hash(&loader->current, hash_of(env)) &&
+    const struct kf_env *env = record->env;
+    bool current = is_own(record->kind) ? has_hash(&loader->current_own, kf_env_hash(env))
+                                        : has_hash(&loader->current, hash_of(env));
+    return compare->context->client.config && !current &&
            (!kf_selector_names_version(&compare->sides[loader->side].selector) ||
             kf_strings_contain(&loader->current_devices, kf_text_or(env->device, "")));
 }
@@ -134,9 +143,34 @@ static bool takes_from_cache(struct loader *loader, const struct kf_record *reco
     const struct kf_hashes *batch_envs = &loader->batch_envs[loader->side];
     if (batch_envs->count)
         return has_hash(batch_envs, hash_of(record->env));
-    bool past = is_past(loader, record->env);
+    bool past = is_past(loader, record);
     loader->past += past;
     return !past;
+}
+
+static int find_current(struct loader *loader, struct kf_error *err)
+{
+    const struct kf_compare *compare = loader->compare;
+    loader->current.count = loader->current_own.count = loader->current_devices.count = 0;
+    KF_EACH (seat, compare->seats[loader->side].seats) {
+        size_t before = loader->current.count;
+        if (seat->env)
+            note_env(loader, &loader->current, seat->env);
+        if (seat->env && loader->current.count > before)
+            *KF_PUSH(compare->context->arena, &loader->current_devices) =
+                kf_text_or(seat->env->device, "");
+    }
+    int rc = 0;
+    for (const struct kf_kind *const *kind = kf_kinds; rc == 0 && *kind; kind++) {
+        if (!is_own((*kind)->name))
+            continue;
+        struct kf_seat_page page = {0};
+        rc = kf_fetch_seats(compare->context, *kind, compare->on[loader->side], &page, err);
+        KF_EACH (seat, page.seats)
+            if (seat->env && !has_hash(&loader->current_own, kf_env_hash(seat->env)))
+                *KF_PUSH(compare->context->arena, &loader->current_own) = kf_env_hash(seat->env);
+    }
+    return rc;
 }
 
 /* What the cache has stands in only where --batch has no record of its own for the side. */
@@ -146,16 +180,9 @@ static int load_side(struct loader *loader, struct kf_error *err)
     const struct kf_side_spec *side = &compare->sides[loader->side];
     const char *batch = kf_text_or(side->batch, compare->batch);
     int rc = 0;
-    loader->current.count = loader->current_devices.count = 0;
-    KF_EACH (seat, compare->seats[loader->side].seats) {
-        size_t before = loader->current.count;
-        if (seat->env)
-            note_env(loader, &loader->current, seat->env);
-        if (seat->env && loader->current.count > before)
-            *KF_PUSH(compare->context->arena, &loader->current_devices) =
-                kf_text_or(seat->env->device, "");
-    }
-    if (!side->batch) {
+    if (!side->batch && compare->context->client.config)
+        rc = find_current(loader, err);
+    if (rc == 0 && !side->batch) {
         const char *on = side->selector.text;
         loader->takes = takes_from_cache;
         rc = read_all(

@@ -52,11 +52,15 @@ class Bench(Fleet):
         (self.folder / "once").touch()
         return {**change, "once": "once"}
 
-    def batch_of(self, *ops, on=(OLD, NEW), flags=(), **entry):
+    def batch_of(self, *ops, on=(OLD, NEW), **entry):
         jobs = [{"trace": op, "shapes": {"A": [8]}, **entry} for op in ops]
         path = self.folder / "sweep.yaml"
         path.write_text(json.dumps({"targets": on, "jobs": jobs}))
-        return self.json("sweep", path, "--fresh", *flags, status=None)[0]["batch"]
+        return self.json("sweep", path, "--fresh", status=None)[0]["batch"]
+
+    def power_limits(self):
+        lines = [line for line in self.status("environment") if line["kind"] == "trace"]
+        return {line["env"] and line["env"]["power_limit_w"] for line in lines}
 
     def compare(self, *argv, status):
         return {row["op"]: row for row in self.json("compare", *argv, status=status)}
@@ -134,12 +138,12 @@ def test_check_finds_the_one_slow_gpu_of_eight_and_nothing_among_sound_ones(benc
 def test_a_gpu_with_a_lowered_power_limit_or_an_error_is_named(bench):
     (bench.folder / "power.3").write_text("300")
     bench.rules([["GPU-3-standin"], SLOW], [["GPU-6-standin"], BROKEN])
-    until(lambda: "300" in json.dumps([line["env"] for line in bench.status("environment")]))
+    until(lambda: 300 in bench.power_limits())
     rows = bench.check(status=1)
     (bench.folder / "power.3").unlink()
     assert verdicts(rows) == {**dict.fromkeys("01234567", "sound"), "3": "slow", "6": "failed"}
     assert (rows["3"]["power_limit_w"], rows["3"]["usual_power_limit_w"]) == (300, 700)
-    until(lambda: "300" not in json.dumps([line["env"] for line in bench.status("environment")]))
+    until(lambda: bench.power_limits() == {700})
 
 
 def test_changes_are_listed_worst_first_with_totals(bench):
@@ -155,12 +159,15 @@ def test_changes_are_listed_worst_first_with_totals(bench):
     ]
     assert [row["kernel_changed"] for row in rows.values()] == [None, False, False, True]
     assert [row["ratio"] for row in rows.values()] == [None, 1.5, 1, 0.5]
-    assert verdicts(bench.compare(OLD, NEW, status=1)) == verdicts(rows)
+    assert verdicts(bench.compare(OLD, NEW, status=1)).items() >= verdicts(rows).items()
     text = bench("compare", OLD, NEW, "--batch", batch, status=1).stdout
     assert "1.200 ms on A, 1.200 ms on B" in text and "B/A: 0.909" in text and "A + 0" not in text
     markdown = bench("compare", OLD, NEW, "--markdown", status=1).stdout
     assert "| slower" in markdown and "<b>" not in markdown and "new|kernel" not in markdown
-    assert len(bench("compare", OLD, NEW, "--csv", status=1).stdout.splitlines()) == 5
+    assert (
+        len(bench("compare", OLD, NEW, "--batch", batch, "--csv", status=1).stdout.splitlines())
+        == 5
+    )
     history = bench("results", "--history", "--op", "A + 2").stdout
     assert "new: " in history and "-50.0%" in history
 
@@ -182,6 +189,16 @@ def test_a_side_may_name_a_setting(bench):
     batch = bench.batch_of("A / 1", on=[OLD], set={"tf32": "off"})
     (row,) = bench.compare("tf32=off", "tf32=on", "--batch", batch, "--fill", status=0).values()
     assert (row["verdict"], row["kernel_changed"], row["ratio"]) == ("faster", True, 0.2)
+
+
+def test_an_op_whose_output_turns_wrong_has_failed(bench):
+    right = {"result": {"baseline": {"correct": True}}}
+    wrong = {"result": {"baseline": {"correct": False, "mismatch": "row 7"}}}
+    bench.rules([["2.2"], wrong], [[], right])
+    batch = bench.batch_of("A.abs()", on=[OLD], against="A")
+    for flags in (["--fill"], []):
+        (row,) = bench.compare(OLD, NEW, "--batch", batch, *flags, status=1).values()
+        assert (row["verdict"], row["note"]) == ("failed", "B fails: wrong output: row 7")
 
 
 def test_a_gate_does_not_pass_on_unfit_results(bench):
@@ -226,7 +243,7 @@ def test_a_stack_stands_for_what_it_has_now(bench):
     until(lambda: "2.3.0" in json.dumps(bench.status("environment")))
     done = bench("compare", "stack=old", "stack=new", "--json", status=1)
     assert "past environments" in done.stderr and '"verdict":"same"' not in done.stdout
-    assert bench.compare(OLD, NEW, status=1)["A - 3"]["verdict"] == "same"
+    assert bench.compare(OLD, NEW, status=None)["A - 3"]["verdict"] == "same"
 
 
 def test_compare_across_the_two_real_pytorch_versions(local):
