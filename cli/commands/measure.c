@@ -52,7 +52,13 @@ static int run_sweep(struct kf_context *context, struct kf_error *err)
     return rc < 0 ? rc : kf_run_work(context, &work, err);
 }
 
-static const struct kf_option sweep_options[] = {KF_BUILD_DIR_OPTION, {0}};
+static const struct kf_option sweep_options[] = {
+    KF_BUILD_DIR_OPTION,
+    {"l2", "cold|warm", .help = "the L2 cache before each call, for every trace in the file"},
+    {"set", "NAME=VALUE", "a setting for every trace in the file, such as sdpa=auto",
+     .repeats = true},
+    {0},
+};
 
 const struct kf_command kf_command_sweep = {
     .name = "sweep",

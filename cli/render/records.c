@@ -221,8 +221,10 @@ void kf_renderer_finish(struct kf_renderer *renderer)
     if (renderer->out->format != KF_FORMAT_TEXT && !shows_markdown_page(renderer)) {
         KF_EACH (group, renderer->groups)
             kf_sheet_write((*group)->sheet, 0);
+        kf_summary_write_weighted(&renderer->summary, renderer->out);
     } else if (renderer->summary.count == 1) {
         write_page(renderer, renderer->first);
+        kf_summary_write_weighted(&renderer->summary, renderer->out);
     } else if (renderer->summary.count) {
         write_tables(renderer);
     }

@@ -88,6 +88,20 @@ def test_a_total_says_when_an_entry_failed(kf):
     text = kf("sweep", "sweep.yaml", status=1).stdout
     assert printed_total(text) == pytest.approx(7 * records["good"]["duration_us"], rel=1e-3)
     assert "(incomplete), without 1 point that gave no result" in text
+    table = kf("sweep", "sweep.yaml", "--markdown", status=1).stdout.split("\n\n")[-1]
+    cells = [cell.strip() for cell in table.splitlines()[-1].split("|")[1:-1]]
+    assert "weighted total" in table and f"on local: {cells[1]} (incomplete), {cells[2]}" in text
+
+
+def test_a_sweep_takes_l2_and_settings_from_its_flags(kf):
+    job = {"name": "a", "trace": "x * x", "shapes": {"x": "8:float32"}, "weight": 3, "runs": 1}
+    (warm,) = run_briefly(kf, [job]).values()
+    pinned = {"jobs": [{**job, "set": {"sdpa": "cudnn"}}]}
+    (kf.folder / "pinned.yaml").write_text(yaml.safe_dump(pinned))
+    command = ("sweep", "pinned.yaml", "--l2", "warm", "--set", "sdpa=auto")
+    assert kf.json(*command)[0]["from_cache"]
+    total = printed_total(kf(*command).stdout)
+    assert total == pytest.approx(3 * warm["duration_us"], rel=1e-3)
 
 
 def test_a_trace_without_shapes_gets_advice(kf, traces):
