@@ -126,6 +126,8 @@ static int count_split_rows(struct kf_csv csv)
         /* A tab after a comma, or before the first cell, is only padding. */
         if (read_row(&scratch, &csv, &row, NULL) < 0)
             csv.at += strcspn(csv.at, "\n");
+        else if (row.count && strstr(row.items[0], ",\""))
+            split--; /* a quoted cell was missed, so what split may have been inside it */
         else if (row.count > 1 && !kf_text_ends(row.items[0], ","))
             split += row.count > 2 || *row.items[0];
         kf_arena_reset(&scratch);

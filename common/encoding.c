@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#define BOM "\xef\xbb\xbf"
+
 static void put_code_point(struct kf_buf *out, uint32_t code)
 {
     int following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
@@ -48,50 +50,63 @@ static bool begins(struct kf_bytes raw, const char *magic)
     return raw.size >= strlen(magic) && memcmp(raw.data, magic, strlen(magic)) == 0;
 }
 
-static int to_utf8(const char *name, struct kf_bytes raw, struct kf_buf *out, struct kf_error *err)
+/* Replaces *text with UTF-8, which is in `converted` unless it was that already. */
+static int to_utf8(const char *name, struct kf_bytes *text, struct kf_buf *converted,
+                   struct kf_error *err)
 {
+    struct kf_bytes raw = *text;
     const unsigned char *data = raw.data;
     if (begins(raw, "PK\3\4") || begins(raw, "\xd0\xcf\x11\xe0"))
         return kf_fail(err, -EINVAL, "%s is a workbook or an archive; save it as CSV text", name);
     if (begins(raw, "\x1f\x8b"))
         return kf_fail(err, -EINVAL, "%s is compressed; gunzip it first", name);
+    if (begins(raw, "{\\rtf"))
+        return kf_fail(err, -EINVAL, "%s is rich text; save it as plain text", name);
     bool big = begins(raw, "\xfe\xff") || (raw.size > 1 && !data[0] && data[1]);
     bool little = begins(raw, "\xff\xfe") || (raw.size > 1 && data[0] && !data[1]);
     if (big || little) {
-        if (!from_utf16(data, raw.size, big, out))
+        if (!from_utf16(data, raw.size, big, converted))
             return kf_fail(err, -EINVAL, "%s is damaged UTF-16; save it as UTF-8", name);
-    } else if (kf_utf8_valid(raw.data, raw.size)) {
-        kf_buf_add(out, raw.data, raw.size);
-    } else {
-        size_t bom = begins(raw, "\xef\xbb\xbf") ? 3 : 0;
-        from_windows_1252(data + bom, raw.size - bom, out);
+    } else if (!kf_utf8_valid(raw.data, raw.size)) {
+        size_t bom = begins(raw, BOM) ? strlen(BOM) : 0;
+        from_windows_1252(data + bom, raw.size - bom, converted);
     }
-    if (strlen(kf_buf_text(out)) != out->size)
+    if (converted->size)
+        *text = kf_buf_bytes(converted);
+    if (text->size && memchr(text->data, 0, text->size))
         return kf_fail(err, -EINVAL, "%s holds NUL bytes, so it is not text; save it as UTF-8",
                        name);
     return 0;
 }
 
+static void end_lines_with_lf(char *text)
+{
+    char *to = strchrnul(text, '\r');
+    for (const char *from = to; *from; from++) {
+        if (*from != '\r')
+            *to++ = *from;
+        else if (from[1] != '\n')
+            *to++ = '\n';
+    }
+    *to = '\0';
+}
+
 int kf_text_decode(struct kf_arena *arena, const char *name, struct kf_bytes raw, const char **ret,
                    struct kf_error *err)
 {
-    struct kf_buf utf8 = {0};
-    int rc = to_utf8(name, raw, &utf8, err);
+    struct kf_buf converted = {0};
+    int rc = to_utf8(name, &raw, &converted, err);
     if (rc == 0) {
-        const char *from = kf_buf_text(&utf8);
-        while (kf_text_starts(from, "\xef\xbb\xbf"))
-            from += 3;
-        char *to = kf_arena_alloc(arena, utf8.size + 1);
-        *ret = to;
-        /* 0x1a is the end-of-file mark that DOS tools still append. */
-        for (; *from && !(*from == 0x1a && !from[1]); from++) {
-            if (*from != '\r')
-                *to++ = *from;
-            else if (from[1] != '\n')
-                *to++ = '\n';
-        }
+        char *text = kf_arena_copy(arena, raw.data, raw.size);
+        /* The end-of-file mark that DOS tools still append. */
+        if (raw.size && text[raw.size - 1] == 0x1a)
+            text[raw.size - 1] = '\0';
+        while (kf_text_starts(text, BOM))
+            text += strlen(BOM);
+        end_lines_with_lf(text);
+        *ret = text;
     }
-    kf_buf_done(&utf8);
+    kf_buf_done(&converted);
     return rc;
 }
 

@@ -67,6 +67,10 @@ static int read_stack(struct kf_arena *arena, const struct kf_yaml *node, struct
     if ((rc = read_name(node, err)) < 0 || (rc = kf_yaml_expect_map(node, keys, err)) < 0 ||
         (rc = kf_yaml_text(kf_yaml_get(node, "python"), &stack->python, err)) < 0)
         return rc;
+    /* An unfinished line must not measure with whichever Python or tool the agent finds. */
+    KF_EACH (entry, node->children)
+        if (entry->type == KF_YAML_NULL && !kf_text_equal(entry->key, "env"))
+            return kf_yaml_fail(entry, err, "no path; give one, or remove the key");
     for (const char *const *tool = keys + FIRST_TOOL; *tool; tool++) {
         const char *path = NULL;
         if ((rc = kf_yaml_text(kf_yaml_get(node, *tool), &path, err)) < 0)

@@ -1,10 +1,13 @@
 #include "proto/credentials.h"
 
+#include "common/encoding.h"
 #include "common/file.h"
 #include "common/text.h"
 #include "common/yaml.h"
 
 #include <zmq.h>
+
+#define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 void kf_key_generate(struct kf_key *ret_public, struct kf_key *ret_secret)
 {
@@ -34,7 +37,9 @@ struct kf_key kf_key_public(const char *secret)
 bool kf_key_read(const char *path, struct kf_key *ret)
 {
     struct kf_arena arena = {0};
-    const char *text = kf_file_read_small(&arena, path);
+    const char *text = NULL;
+    if (kf_text_load(&arena, path, &text, NULL) == 0)
+        text = kf_strings_split(&arena, text, '\0').items[0]; /* without the spaces around it */
     bool valid = kf_key_valid(text);
     if (valid)
         memcpy(ret->text, text, sizeof ret->text);
@@ -52,8 +57,10 @@ int kf_key_create(const char *path, struct kf_key *ret, struct kf_error *err)
 int kf_address_check(const char *address, struct kf_error *err)
 {
     const char *colon = strrchr(address, ':');
+    /* An address is written as it is into key files, and so into sbatch's script. */
+    bool plain = !address[strspn(address, LETTERS_AND_DIGITS "._-:/[]*%")];
     int64_t port;
-    if (!kf_text_starts(address, "tcp://") || colon <= address + 6 || strpbrk(address, " ;") ||
+    if (!kf_text_starts(address, "tcp://") || colon <= address + 6 || !plain ||
         !kf_parse_int(colon + 1, &port) || port < 1 || port > 65535)
         return kf_fail(err, -EINVAL, "'%s' is not an address such as tcp://HOST:7470", address);
     return 0;
@@ -61,9 +68,7 @@ int kf_address_check(const char *address, struct kf_error *err)
 
 int kf_name_check(const char *name, struct kf_error *err)
 {
-    static const char allowed[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@";
-    size_t length = strspn(name, allowed);
+    size_t length = strspn(name, LETTERS_AND_DIGITS "._-@");
     if (!length || length > 128 || name[length] || strchr(".-", name[0]))
         return kf_fail(err, -EINVAL,
                        "'%.140s' cannot be a name: use up to 128 letters, digits and . _ - @, "

@@ -40,14 +40,15 @@ static int recognise(struct kf_input *input, struct kf_error *err)
     return 0;
 }
 
-/* The size of the whole lines in hand. A CR at the very end may have its LF still to come. */
-static size_t whole_lines(const struct kf_input *input)
+/* The size of the whole lines in hand. A CR at the very end may have its LF still to come.
+ * The first `searched` bytes have been looked at before. */
+static size_t whole_lines(const struct kf_input *input, size_t searched)
 {
     if (input->finished)
         return input->raw.size;
     size_t width = input->utf16_mark ? 2 : 1;
     size_t low = kf_text_equal(input->utf16_mark, "\xfe\xff");
-    for (size_t end = input->raw.size; end >= width; end -= width) {
+    for (size_t end = input->raw.size; end >= KF_MAX(width, searched); end -= width) {
         const char *unit = input->raw.data + end - width;
         if ((width == 1 || !unit[!low]) &&
             (unit[low] == '\n' || (unit[low] == '\r' && end < input->raw.size)))
@@ -61,10 +62,11 @@ static int decode_more(struct kf_input *input, struct kf_error *err)
     size_t size = 0;
     while (!size && !input->finished) {
         bool first = !input->total;
+        size_t searched = input->raw.size;
         int rc = fill(input, err);
         if (rc < 0 || (first && (rc = recognise(input, err)) < 0))
             return rc;
-        size = whole_lines(input);
+        size = whole_lines(input, searched);
         if (!size && input->raw.size > MAX_LINE)
             return kf_fail(err, -EINVAL, "%s:%lld: the line is longer than the limit of 16 MiB",
                            input->name, (long long)input->line + 1);

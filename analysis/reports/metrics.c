@@ -3,6 +3,7 @@
 #include "common/text.h"
 
 #include <math.h>
+#include <strings.h>
 
 /* Bounds the memory that a report of 2 GiB takes. The main figures are kept whatever the count. */
 enum { MAX_METRICS = 4000000 };
@@ -47,8 +48,9 @@ struct kf_doubt {
 static const struct kf_figure_rule *rule_for(struct kf_word *word)
 {
     for (size_t i = 0; !word->looked_up && i < KF_COUNT(rules); i++)
-        if (kf_enum_find(rules[i].names, word->text, strlen(word->text)) >= 0)
-            word->rule = &rules[i];
+        for (const char *const *name = rules[i].names; *name; name++)
+            if (strcasecmp(*name, word->text) == 0)
+                word->rule = &rules[i];
     word->looked_up = true;
     return word->rule;
 }
@@ -92,7 +94,7 @@ static void take_facts(struct kf_reader *reader, const struct kf_metric_text *te
         kf_reader_set_dims(reader, text->value, &reader->kernel->grid);
     if (strcmp(text->name, "Block Size") == 0 || strcmp(text->name, "launch__block_size") == 0)
         kf_reader_set_dims(reader, text->value, &reader->kernel->block);
-    if (strcmp(text->name, "device__attribute_display_name") != 0)
+    if (strcasecmp(text->name, "device__attribute_display_name") != 0)
         return;
     if (!reader->result->gpu)
         reader->result->gpu = kf_reader_intern(reader, text->value);

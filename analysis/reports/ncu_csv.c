@@ -2,6 +2,8 @@
 #include "analysis/reports/reader.h"
 #include "common/text.h"
 
+#include <strings.h>
+
 /* False for a row that is about no launch, such as a line that the program printed. */
 static bool find_launch(struct kf_reader *reader)
 {
@@ -56,7 +58,12 @@ static bool describes_launch(const char *column)
                                           "Kernel Name", "Kernel Time", "Context",      "Stream",
                                           "Block Size",  "Grid Size",   "Device",       "CC",
                                           NULL};
-    return !strstr(column, "__") && kf_enum_find(columns, column, strlen(column)) >= 0;
+    if (strstr(column, "__"))
+        return false;
+    const char *const *known = columns;
+    while (*known && strcasecmp(*known, column) != 0)
+        known++;
+    return *known != NULL;
 }
 
 /* A column a metric. The row under the header has the units. */

@@ -2,6 +2,8 @@
 #include "analysis/reports/reader.h"
 #include "common/text.h"
 
+#include <strings.h>
+
 enum { HOT_LINES = 10, HOT_INSTRUCTIONS = 8, LOOK_AHEAD = 1024 };
 
 /* All that the page lists for one launch. Only the hottest part of it is kept. */
@@ -217,6 +219,15 @@ static void add_instruction(struct kf_reader *reader, const char *address, const
         (struct kf_profile_instruction){kf_arena_strdup(&launch->arena, text), samples};
 }
 
+/* Only their places tell the two Source columns apart. */
+static bool has_usual_order(const struct kf_reader *reader, int address)
+{
+    size_t sass = (size_t)address + 1;
+    return address < 0 ||
+           (kf_reader_column(reader, "Line No") < address && sass < reader->header.count &&
+            strcasecmp(reader->header.items[sass], "Source") == 0);
+}
+
 static int read_row(struct kf_reader *reader, struct kf_error *err)
 {
     if (!reader->listing || !reader->listing->launch.function)
@@ -225,6 +236,9 @@ static int read_row(struct kf_reader *reader, struct kf_error *err)
     struct kf_opt_int number = kf_read_count(kf_reader_cell(reader, "Line No"));
     /* The SASS is in a second column named Source, after the address. */
     int address = kf_reader_column(reader, "Address");
+    if (!has_usual_order(reader, address))
+        return kf_reader_fail(reader, err,
+                              "keep Line No, Source, Address and Source first, as ncu wrote them");
     if (number.has) {
         rejoin_source(reader);
         *KF_PUSH(&launch->arena, &launch->lines) = (struct kf_profile_line){

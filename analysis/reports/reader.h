@@ -31,6 +31,7 @@ struct kf_reader {
     struct kf_map by_key, earlier_by_id, words;
     struct kf_ints order; /* if each new launch has a number here, they are sorted by it */
     size_t metrics, unread_lines;
+    double summed_calls, summed_ns; /* over the rows of statistics */
     unsigned marks;
     struct {
         KF_LIST(struct kf_doubt);

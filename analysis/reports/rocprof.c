@@ -110,23 +110,52 @@ static int read_counter(struct kf_reader *reader, struct kf_error *err)
     return kf_reader_add_metric(reader, metric, err);
 }
 
+/* These are whole, so 48.744 has grouped digits whatever the file's other numbers suggest. */
+static int add_times(struct kf_reader *reader, struct kf_error *err)
+{
+    static const char *const times[] = {"TotalDurationNs", "MinNs", "MaxNs"};
+    int rc = 0;
+    for (size_t i = 0; i < KF_COUNT(times) && rc == 0; i++) {
+        struct kf_opt_int ns = count_in(reader, times[i]);
+        const char *text = ns.has ? kf_arena_printf(&reader->row_arena, "%lld", (long long)ns.value)
+                                  : kf_reader_cell(reader, times[i]);
+        rc = kf_reader_add_metric(reader, (struct kf_metric_text){"", times[i], "ns", text}, err);
+    }
+    return rc < 0 ? rc : add_metrics(reader, (const char *const[]){"StdDev", NULL}, "ns", err);
+}
+
+/* Whether someone added this row to sum those above it. Its label can be in any language. */
+static bool is_total(struct kf_reader *reader, int64_t calls, int64_t ns)
+{
+    size_t above = reader->result->kernels.count;
+    if (above && (double)calls == reader->summed_calls && (double)ns == reader->summed_ns &&
+        (above > 1 || strcasestr(kf_reader_cell(reader, "Name"), "total")))
+        return true;
+    reader->summed_calls += (double)calls;
+    reader->summed_ns += (double)ns;
+    return false;
+}
+
 /* Adds nothing to a trace, which has each of these launches already. */
 static int read_statistics(struct kf_reader *reader, struct kf_error *err)
 {
-    static const char *const times[] = {"TotalDurationNs", "MinNs", "MaxNs", "StdDev", NULL};
     if (reader->earlier || !is_data(reader, "Name"))
         return 0;
     int64_t calls, total;
     int rc = need_count(reader, "Calls", &calls, err);
     if (rc < 0 || (rc = need_count(reader, "TotalDurationNs", &total, err)) < 0)
         return rc;
+    if (is_total(reader, calls, total)) {
+        kf_reader_note(reader, "Passed over a row of totals.");
+        return 0;
+    }
     kf_reader_add_launch(reader, kf_reader_cell(reader, "Name"), (struct kf_opt_int){0});
     reader->kernel->launches = KF_SOME_INT(calls);
     if (calls)
         reader->kernel->duration_us = KF_SOME_FLOAT((double)total / (double)calls / 1000);
     kf_reader_note(reader, "These are statistics: each time is a mean, and the names are those of "
                            "kernels only if the file is kernel_stats.");
-    return add_metrics(reader, times, "ns", err);
+    return add_times(reader, err);
 }
 
 static int read_agent(struct kf_reader *reader, struct kf_error *err)

@@ -4,6 +4,7 @@
 #include "cli/plan/plan.h"
 #include "common/text.h"
 
+#include <ctype.h>
 #include <math.h>
 
 const struct kf_option kf_ck_flags[] = {
@@ -77,15 +78,23 @@ static int read_whole(const struct kf_pair *given, int64_t *ret, struct kf_error
     return 0;
 }
 
+static const char *lower_case(struct kf_arena *arena, const char *text)
+{
+    char *lower = kf_arena_strdup(arena, text);
+    for (char *at = lower; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return lower;
+}
+
 static int build(struct kf_arena *arena, const void *any_state, const struct kf_pairs *point,
                  void *any, struct kf_error *err)
 {
-    (void)arena;
     const struct state *state = any_state;
     const char *chosen[CHOICES];
     for (int i = 0; i < CHOICES; i++)
-        chosen[i] =
-            state->choice_axes[i] < 0 ? state->fixed[i] : point->items[state->choice_axes[i]].value;
+        chosen[i] = lower_case(arena, state->choice_axes[i] < 0
+                                          ? state->fixed[i]
+                                          : point->items[state->choice_axes[i]].value);
     struct kf_ck_request *request = any;
     *request = (struct kf_ck_request){
         state->op->name,        chosen[DTYPE], chosen[LAYOUT], .B = 1, .kbatch = KF_CK_KBATCH_SWEEP,

@@ -84,6 +84,7 @@ static int find_header(struct kf_arena *arena, struct kf_csv *csv, kf_header_tes
 static bool starts_bare(struct kf_arena *arena, struct kf_csv *csv, size_t columns)
 {
     struct kf_csv ahead = *csv;
+    size_t cells_above = 0;
     for (int i = 0; i < MAX_TITLE_ROWS; i++) {
         struct kf_csv before = ahead;
         struct kf_strings row;
@@ -94,9 +95,13 @@ static bool starts_bare(struct kf_arena *arena, struct kf_csv *csv, size_t colum
             numbers += isdigit((unsigned char)**cell) && !strpbrk(*cell, "-/:");
         /* A damaged first row must be reported, not taken for a title. */
         if (numbers > 1 || (numbers && row.count == columns && !kf_name_length(row.items[0]))) {
+            /* Words above each number are a header, which may mean another order. */
+            if (cells_above >= row.count)
+                break;
             *csv = before;
             return true;
         }
+        cells_above = KF_MAX(cells_above, row.count);
     }
     return false;
 }
@@ -122,6 +127,21 @@ static bool is_header(const struct header *header, const struct kf_strings *row)
     return same;
 }
 
+/* A comment, or the fence around a table that was copied from Markdown. */
+static bool is_remark(const char *first_cell)
+{
+    return kf_text_starts(first_cell, "# ") || kf_text_starts(first_cell, "```");
+}
+
+static bool says_total(const char *cell)
+{
+    static const char *const words[] = {"total", "total:", "totals", "grand total"};
+    for (size_t i = 0; i < KF_COUNT(words); i++)
+        if (strcasecmp(cell, words[i]) == 0)
+            return true;
+    return false;
+}
+
 static int read_cells(struct kf_arena *scratch, const struct kf_csv *csv,
                       const struct header *header, const struct kf_strings *row,
                       struct kf_buf *cells, struct kf_error *err)
@@ -136,6 +156,9 @@ static int read_cells(struct kf_arena *scratch, const struct kf_csv *csv,
                            "%zu cells, but the header names %zu; if a number holds '%c', remove "
                            "it or put the number in quotes",
                            row->count, header->cells.count, csv->separator);
+    const struct kf_axis *first = header->axes->items;
+    if (says_total(row->items[0]) && (first->column || !first->used))
+        return kf_csv_fail(csv, err, "this looks like a row of totals; remove it, or rename it");
     for (size_t i = 0; i < header->named; i++) {
         const struct kf_axis *axis = &header->axes->items[i];
         const char *cell = axis->column < row->count ? row->items[axis->column] : "";
@@ -158,7 +181,7 @@ static int read_rows(struct kf_arena *arena, struct kf_csv *csv, const struct he
     struct kf_strings row;
     int rc;
     for (; (rc = kf_csv_next(&scratch, csv, &row, err)) > 0; kf_arena_reset(&scratch)) {
-        if (is_header(header, &row) || kf_text_starts(row.items[0], "# "))
+        if (is_header(header, &row) || is_remark(row.items[0]))
             continue;
         kf_buf_clear(&cells);
         if (points->rows.count == KF_MAX_BATCH_JOBS)

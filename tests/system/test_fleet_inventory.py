@@ -33,6 +33,7 @@ def test_the_example_is_valid(local):
         (TARGET + "    gpus:\n", 4, ["gpus", "all"]),
         (TARGET + "    gpus: [0, -1]\n", 4, ["gpus", "-1"]),
         (TARGET + "    stacks:\n      s: {pyton: x}\n", 5, ["pyton", "'python'"]),
+        (TARGET + "    stacks:\n      s:\n        python:\n", 6, ["python", "no path"]),
         (TARGET + "    stacks:\n      s: {env: {A: [1]}}\n", 5, ["A", "one value"]),
         (TARGET + "    hosts: x\n  a: {}\n", 5, ["a", "twice"]),
         (TARGET + "\thosts: x\n", 4, []),

@@ -116,6 +116,30 @@ TEST(counters_join_the_trace_by_dispatch)
     assert_figure(metric_of(&result.kernels.items[1], "SQ_WAVES")->value, 64);
 }
 
+TEST(statistics_survive_a_spreadsheet)
+{
+    const struct kf_profile_kernel *k =
+        read_report(scratch_file("stats", "Name;Calls;TotalDurationNs;MinNs;StdDev\n"
+                                          "a;4;413.506;48.744;39267.605432\n"
+                                          "b;2;242.384;103.265;25352.606533\n"
+                                          "Summe;6;655.890;152.009;\n"),
+                    2);
+    assert_figure(k[1].duration_us, 121.192);
+    assert_figure(metric_of(&k[1], "MinNs")->value, 103265);
+    assert_true(kf_strings_contain(&result.notes, "Passed over a row of totals."));
+    read_report(scratch_file("twins", "Name,Calls,TotalDurationNs\na,1,2000\nb,1,2000\n"), 2);
+}
+
+TEST(headers_may_change_case_but_source_columns_keep_their_order)
+{
+    const struct kf_profile_kernel *k =
+        read_text("id,PROCESS ID,KERNEL NAME,GPU__TIME_DURATION.SUM\n,,,ns\n0,7,k,2112\n");
+    assert_figure(k->duration_us, 2.112);
+    assert_int_equal(k->metrics.count, 1);
+    assert_fails(try_text("Function Name,k\nSource,Address,Source,Line No\nMOV,0x10,x = 1;,2\n"),
+                 ":3: keep Line No, Source, Address and Source first");
+}
+
 TEST(damaged_reports_are_read_or_refused)
 {
     const char *const paths[] = {OWN("three_kernels.details.txt"), OWN("three_kernels.details.csv"),
@@ -144,6 +168,8 @@ int main(void)
         FOLDER_UNIT(utf16_with_crlf_is_read_across_chunks),
         FOLDER_UNIT(colour_codes_and_no_break_spaces_are_dropped),
         FOLDER_UNIT(counters_join_the_trace_by_dispatch),
+        FOLDER_UNIT(statistics_survive_a_spreadsheet),
+        FOLDER_UNIT(headers_may_change_case_but_source_columns_keep_their_order),
         FOLDER_UNIT(damaged_reports_are_read_or_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -31,6 +31,7 @@ TEST(shape_files_are_read_as_people_save_them)
         "\ufeffShapes of 2025\r\n\r\n1;2;3\r\n;;\r\n4;5;6 000\r\n",
         "Model,llama,8\nk,note,m,N\n3,first,1,2\n\n6000.0,,4,5",
         "M,N,K,dtype\n1,2,3,torch.int8\n4,5,6000,torch.int8\n",
+        "```csv\nM,N,K\n1,2,3\n4,5,6000\n```\n",
     };
     for (size_t i = 0; i < KF_COUNT(files); i++) {
         assert_ok(plan_shapes(files[i]));
@@ -38,6 +39,8 @@ TEST(shape_files_are_read_as_people_save_them)
         assert_string_equal(summary_at(0), "gemm_universal f8f8bf16 rcr M=1 N=2 K=3");
         assert_string_equal(summary_at(1), "gemm_universal f8f8bf16 rcr M=4 N=5 K=6000");
     }
+    assert_ok(plan_file(scratch_file("s.csv", "M,N,K,Layout\n1,2,3,RCR\n"), "gemm_universal"));
+    assert_string_equal(summary_at(0), "gemm_universal f8f8bf16 rcr M=1 N=2 K=3");
 }
 
 TEST(a_row_that_cannot_be_read_is_named)
@@ -47,6 +50,11 @@ TEST(a_row_that_cannot_be_read_is_named)
         {"1,2,3\n4,5\n", "s.csv:2: K has no value"},
         {"16,1,2,3\n", "s.csv:1: 4 cells, but a file with no header"},
         {"N,M,depth\n1,2,3\n", "K has no values"},
+        {"K (in),N (out),M\n1,2,3\n", "s.csv:1 are K (in), N (out), M"},
+        {"K dim,N dim,M dim\n1,2,3\n", "has no header"},
+        {"M,N\n1,2\n", "K has no values"},
+        {"layer,M,N,K\na,1,2,3\nb,1,2,3\nTotal,2,4,6\n",
+         "s.csv:4: this looks like a row of totals"},
         {"M,N,K\n1,2.5,3\n", "s.csv:2: N is '2.5'"},
         {"M,N,K\n1,2,3000000000\n", "sizes from 1 to 2147483647"},
     };

@@ -30,6 +30,7 @@ TEST(separators_and_padding_change_nothing)
     };
     for (size_t i = 0; i < KF_COUNT(forms); i++)
         assert_string_equal(rows_of(forms[i]), "1:M|N 2:1|2 ");
+    assert_string_equal(rows_of("M,\"a;b\"\n1,\"c\nd;e\"\n"), "1:M|a;b 2:1|c\nd;e ");
     assert_string_equal(rows_of("sep=;\na,b;c\n"), "2:a,b|c ");
     assert_string_equal(rows_of("Times, March\nM;us\n1;0,5\n"), "1:Times, March 2:M|us 3:1|0,5 ");
 }

@@ -30,6 +30,7 @@ TEST(what_is_not_text_is_named)
 {
     assert_contains(decoded(BYTES("PK\3\4...")), "f.csv is a workbook");
     assert_contains(decoded(BYTES("\x1f\x8b...")), "gunzip");
+    assert_contains(decoded(BYTES("{\\rtf1\\ansi M,N}")), "rich text");
     assert_contains(decoded(BYTES("ab\0cd")), "NUL");
     assert_contains(decoded(BYTES("\xff\xfe\x3d\xd8M\0")), "damaged UTF-16");
     assert_contains(decoded(BYTES("\xff\xfeM\0N")), "damaged UTF-16");

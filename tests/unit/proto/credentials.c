@@ -55,11 +55,29 @@ TEST(a_key_is_forty_characters_of_z85)
     }
 }
 
+TEST(a_key_file_may_have_been_through_an_editor)
+{
+    struct kf_key key;
+    fresh();
+    const char *text = kf_arena_printf(&arena, "\ufeff%s \r\n\r\n", public_key.text);
+    assert_true(kf_key_read(scratch_file("key", text), &key));
+    assert_string_equal(key.text, public_key.text);
+    assert_false(kf_key_read(scratch_file("key", public_key.text + 1), &key));
+}
+
 TEST(addresses_and_names_are_checked)
 {
-    static const char *const addresses[] = {
-        "",          "tcp://",        "tcp://:1",    "tcp://a",
-        "tcp://a:0", "tcp://a:65536", "tcp://a;b:1", "ipc://a:1"};
+    static const char *const addresses[] = {"",
+                                            "tcp://",
+                                            "tcp://:1",
+                                            "tcp://a",
+                                            "tcp://a:0",
+                                            "tcp://a:65536",
+                                            "tcp://a;b:1",
+                                            "tcp://a\nEND\nb:1",
+                                            "tcp://a\"b:1",
+                                            "tcp://a\\nb:1",
+                                            "ipc://a:1"};
     for (size_t i = 0; i < KF_COUNT(addresses); i++)
         assert_fails(kf_address_check(addresses[i], &err), "tcp://HOST:7470");
     assert_ok(kf_address_check("tcp://[::1]:65535", &err));
@@ -77,6 +95,7 @@ int main(void)
         FOLDER_UNIT(any_key_survives_its_file),
         FOLDER_UNIT(a_damaged_file_is_refused_with_its_line),
         FOLDER_UNIT(a_key_is_forty_characters_of_z85),
+        FOLDER_UNIT(a_key_file_may_have_been_through_an_editor),
         FOLDER_UNIT(addresses_and_names_are_checked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
