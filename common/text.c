@@ -1,5 +1,7 @@
 #include "common/text.h"
 
+#include "common/steering.h"
+
 #include <ctype.h>
 #include <math.h>
 #include <stdio.h>
@@ -129,7 +131,7 @@ size_t kf_utf8_char(const char *text, size_t size)
 bool kf_utf8_valid(const char *text, size_t size)
 {
     for (size_t at = 0, length; at < size; at += length) {
-        length = kf_utf8_char(text + at, size - at);
+        length = (unsigned char)text[at] < 0x80 ? 1 : kf_utf8_char(text + at, size - at);
         if (!length)
             return false;
     }
@@ -142,8 +144,7 @@ void kf_buf_put_printable(struct kf_buf *buf, const char *text, size_t size, con
         unsigned char first = (unsigned char)text[at];
         length = kf_utf8_char(text + at, size - at);
         bool c0 = (first < 0x20 || first == 0x7f) && !(first && strchr(keep, first));
-        bool c1 = length == 2 && first == 0xc2 && (unsigned char)text[at + 1] < 0xa0;
-        if (!length || c0 || c1) {
+        if (!length || c0 || kf_steering_code(text + at, length)) {
             kf_buf_printf(buf, "\\x%02x", first);
             length = 1;
         } else {

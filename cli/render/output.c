@@ -1,5 +1,6 @@
 #include "cli/render/output.h"
 
+#include "common/steering.h"
 #include "common/text.h"
 
 #include <poll.h>
@@ -90,9 +91,31 @@ static int write_patiently(int fd, const struct kf_buf *buf)
     return rc;
 }
 
+/* JSON allows these in a string as they are, but a terminal would obey them, and some readers end
+ * a line at them. */
+static void escape_steering(struct kf_buf *json)
+{
+    if (!memchr(json->data, 0xc2, json->size) && !memchr(json->data, 0xe2, json->size))
+        return;
+    struct kf_buf escaped = {0};
+    for (size_t at = 0, length; at < json->size; at += length) {
+        length = kf_utf8_char(json->data + at, json->size - at);
+        length += !length;
+        uint32_t code = kf_steering_code(json->data + at, length);
+        if (code)
+            kf_buf_printf(&escaped, "\\u%04x", code);
+        else
+            kf_buf_add(&escaped, json->data + at, length);
+    }
+    kf_buf_done(json);
+    *json = escaped;
+}
+
 void kf_output_flush(struct kf_output *out)
 {
     int stream = out->on_stderr ? STDERR_FILENO : STDOUT_FILENO;
+    if (out->pending.size && out->format == KF_FORMAT_JSON)
+        escape_steering(&out->pending);
     if (out->pending.size && !out->failure)
         out->failure = write_patiently(out->file.path ? out->file.fd : stream, &out->pending);
     kf_buf_clear(&out->pending);

@@ -115,7 +115,7 @@ void kf_put_bar(struct kf_buf *buf, double fraction, size_t width)
 
 void kf_pass_output(struct kf_buf *buf, int fd, struct kf_bytes output)
 {
-    if (isatty(fd))
+    if (isatty(fd < 0 ? STDOUT_FILENO : fd))
         kf_buf_put_printable(buf, output.data, output.size, "\n\t");
     else
         kf_buf_add(buf, output.data, output.size);

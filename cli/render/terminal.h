@@ -11,7 +11,8 @@ bool kf_terminal_has_colour(int fd);
 /* 0 if fd is no terminal, or does not say. */
 size_t kf_terminal_width(int fd);
 
-/* Appends a job's output for fd: as it is, but made harmless for a terminal. */
+/* Appends a job's output for fd: as it is, but made harmless for a terminal. A negative fd,
+ * which an output without a file has, stands for stdout. */
 void kf_pass_output(struct kf_buf *buf, int fd, struct kf_bytes output);
 
 enum kf_tone { KF_TONE_PLAIN, KF_TONE_STRONG, KF_TONE_FAINT, KF_TONE_ALERT };

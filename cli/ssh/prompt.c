@@ -2,6 +2,7 @@
 
 #include "cli/ssh/config.h"
 #include "common/file.h"
+#include "common/text.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -36,7 +37,10 @@ bool kf_prompt(const char *question, bool secret, struct kf_answer *ret)
     asking.c_lflag = (usual.c_lflag | ICANON) & ~(tcflag_t)(ISIG | (secret ? ECHO : 0));
     asking.c_cc[VEOL] = usual.c_cc[VINTR];
     tcsetattr(fd, TCSAFLUSH, &asking);
-    kf_write_all(fd, question, strlen(question));
+    struct kf_buf shown = {0};
+    kf_buf_put_printable(&shown, question, strlen(question), "\n");
+    kf_write_all(fd, shown.data, shown.size);
+    kf_buf_done(&shown);
     ssize_t count = 0;
     if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, KF_SSH_ANSWER_MS) > 0)
         count = read(fd, ret->text, sizeof ret->text);

@@ -54,6 +54,11 @@ TEST(text_cannot_steer_a_terminal)
     struct kf_buf buf = {0};
     kf_buf_put_printable(&buf, text, sizeof text - 1, "\n");
     assert_string_equal(kf_buf_finish(&buf, &arena).data, "\\x1b[2J\n\\x09\\xc2\\x9b\u00e9\\x00");
+    /* An override and an isolate, each with its end; then a joiner and Hebrew, which are text. */
+    static const char bidi[] = "\u202e\u202c\u2066\u2069\u200d\u05d0";
+    kf_buf_put_printable(&buf, bidi, sizeof bidi - 1, "");
+    assert_string_equal(kf_buf_finish(&buf, &arena).data,
+                        "\\xe2\\x80\\xae\\xe2\\x80\\xac\\xe2\\x81\\xa6\\xe2\\x81\\xa9\u200d\u05d0");
 }
 
 int main(void)
