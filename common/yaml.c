@@ -4,12 +4,16 @@
 #include "common/map.h"
 #include "common/text.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <yaml.h>
 
-/* The tree of MAX_NODES values fits in 1 GB. */
-enum { MAX_DEPTH = 32, MAX_NODES = 4 * 1000 * 1000 };
+/* libyaml takes about a second to reach MAX_NODES, and nothing can be refused sooner. */
+enum { MAX_DEPTH = 32, MAX_NODES = 2 * 1000 * 1000, FEW_KEYS = 16 };
+
+struct anchor {
+    struct kf_yaml node;
+    size_t bytes;
+};
 
 struct reader {
     yaml_parser_t parser;
@@ -17,7 +21,8 @@ struct reader {
     struct kf_arena *arena;
     const char *name, *text;
     struct kf_map anchors;
-    size_t nodes;
+    size_t nodes, bytes; /* so far, with aliases expanded */
+    struct kf_buf open;  /* the children of the lists and maps that have not ended */
     struct kf_error *err;
 };
 
@@ -29,14 +34,28 @@ static int line_at(const char *text, size_t offset)
     return line;
 }
 
-static const char *syntax_hint(const char *text, int line)
+/* One where YAML needs a space. The fault that it causes may show only some lines later. */
+static int line_with_no_break_space(const char *text, const char *end)
 {
-    while (--line > 0 && strchr(text, '\n'))
-        text = strchr(text, '\n') + 1;
-    if (memchr(text, '\t', strspn(text, " \t")))
+    for (const char *at = text; (at = strstr(at, "\u00a0")) && at < end; at++)
+        if (at == text || strchr("\n :-", at[-1]))
+            return line_at(text, (size_t)(at - text));
+    return 0;
+}
+
+static const char *syntax_hint(const struct reader *reader, int line)
+{
+    const char *start = reader->text;
+    while (--line > 0 && strchr(start, '\n'))
+        start = strchr(start, '\n') + 1;
+    if (memchr(start, '\t', strspn(start, " \t")))
         return " (indent with spaces, not tabs)";
-    if (kf_text_starts(text + strspn(text, " "), "\xc2\xa0"))
-        return " (the line is indented with no-break spaces)";
+    if (kf_text_starts(start, "```"))
+        return " (remove the ``` lines of Markdown)";
+    line = line_with_no_break_space(reader->text, strchrnul(start, '\n'));
+    if (line)
+        return kf_arena_printf(reader->arena, " (line %d has a no-break space; type a plain one)",
+                               line);
     return " (check the indentation, and quote values that hold ': ', '#', '[' or '{')";
 }
 
@@ -51,7 +70,7 @@ static int advance(struct reader *reader)
                              : (int)parser->problem_mark.line + 1;
     return kf_fail(reader->err, -EINVAL, "%s:%d: not valid YAML: %s%s", reader->name, line,
                    kf_text_or(parser->problem, "cannot be read"),
-                   bad_character ? "" : syntax_hint(reader->text, line));
+                   bad_character ? "" : syntax_hint(reader, line));
 }
 
 static int read_node(struct reader *reader, int depth, struct kf_yaml *node);
@@ -62,10 +81,36 @@ static int read_scalar(struct reader *reader, struct kf_yaml *node)
     if (strlen(value) != reader->event.data.scalar.length)
         return kf_yaml_fail(node, reader->err, "a value holds a NUL character");
     node->quoted = reader->event.data.scalar.style != YAML_PLAIN_SCALAR_STYLE;
+    if (!node->quoted && (kf_text_starts(value, "\u201c") || kf_text_starts(value, "\u2018") ||
+                          kf_text_starts(value, "\u201e")))
+        return kf_yaml_fail(node, reader->err, "%.80s is in curly quotes; type straight ones",
+                            value);
+    reader->bytes += reader->event.data.scalar.length;
     bool null = !node->quoted && (!*value || !strcmp(value, "~") || !strcmp(value, "null"));
     node->type = null ? KF_YAML_NULL : KF_YAML_SCALAR;
     node->text = null ? NULL : kf_arena_strdup(reader->arena, value);
     return 0;
+}
+
+static struct kf_yaml *open_children(const struct reader *reader, const struct kf_yaml *parent)
+{
+    return (struct kf_yaml *)(void *)(reader->open.data + reader->open.size) -
+           parent->children.count;
+}
+
+static void add_child(struct reader *reader, struct kf_yaml *parent, const struct kf_yaml *child)
+{
+    kf_buf_add(&reader->open, child, sizeof *child);
+    parent->children.count++;
+}
+
+/* A list that grew in the arena would take up to four times the memory. */
+static void keep_children(struct reader *reader, struct kf_yaml *parent)
+{
+    size_t size = parent->children.count * sizeof *parent;
+    if (size)
+        parent->children.items = kf_arena_copy(reader->arena, open_children(reader, parent), size);
+    reader->open.size -= size;
 }
 
 static int read_list(struct reader *reader, int depth, struct kf_yaml *node)
@@ -73,20 +118,28 @@ static int read_list(struct reader *reader, int depth, struct kf_yaml *node)
     node->type = KF_YAML_LIST;
     int rc;
     while ((rc = advance(reader)) == 0 && reader->event.type != YAML_SEQUENCE_END_EVENT) {
-        rc = read_node(reader, depth + 1, KF_PUSH(reader->arena, &node->children));
-        if (rc < 0)
+        struct kf_yaml item;
+        if ((rc = read_node(reader, depth + 1, &item)) < 0)
             break;
+        add_child(reader, node, &item);
     }
     return rc;
 }
 
+/* `seen` has the keys after the first few, for which hashing would cost more than it saves. */
 static bool add_member(struct reader *reader, struct kf_map *seen, struct kf_yaml *map,
                        const struct kf_yaml *value)
 {
-    if (kf_map_get_text(seen, value->key))
-        return false;
-    kf_map_put_text(seen, value->key, map);
-    *KF_PUSH(reader->arena, &map->children) = *value;
+    for (size_t i = 0; i < KF_MIN(map->children.count, (size_t)FEW_KEYS); i++)
+        if (strcmp(open_children(reader, map)[i].key, value->key) == 0)
+            return false;
+    if (map->children.count >= FEW_KEYS) {
+        size_t before = seen->count;
+        kf_map_put_text(seen, value->key, map);
+        if (seen->count == before)
+            return false;
+    }
+    add_child(reader, map, value);
     return true;
 }
 
@@ -146,19 +199,22 @@ static int read_map(struct reader *reader, int depth, struct kf_yaml *node)
 
 static int too_many(const struct reader *reader, const struct kf_yaml *node)
 {
-    return kf_yaml_fail(node, reader->err, "more values than the limit of %d", MAX_NODES);
+    return kf_yaml_fail(node, reader->err, "more values than the limit of 2,000,000");
 }
 
 static int read_alias(struct reader *reader, struct kf_yaml *node)
 {
     const char *name = (const char *)reader->event.data.alias.anchor;
-    const struct kf_yaml *known = kf_map_get_text(&reader->anchors, name);
+    const struct anchor *known = kf_map_get_text(&reader->anchors, name);
     if (!known)
         return kf_yaml_fail(node, reader->err, "*%s names no earlier anchor", name);
     int line = node->line;
-    *node = *known;
+    *node = known->node;
     node->line = line;
-    reader->nodes += known->nodes;
+    reader->nodes += node->nodes;
+    reader->bytes += known->bytes;
+    if (reader->bytes > KF_MAX_TEXT_FILE)
+        return kf_yaml_fail(node, reader->err, "aliases take the text past the limit of 64 MiB");
     return reader->nodes > MAX_NODES ? too_many(reader, node) : 0;
 }
 
@@ -173,7 +229,7 @@ static int read_node(struct reader *reader, int depth, struct kf_yaml *node)
     if (event->type == YAML_ALIAS_EVENT)
         return read_alias(reader, node);
 
-    size_t before = reader->nodes++;
+    size_t before = reader->nodes++, bytes_before = reader->bytes;
     /* The three kinds of event keep their anchor in the same place. */
     const char *anchor = kf_arena_strdup(reader->arena, (const char *)event->data.scalar.anchor);
     int rc;
@@ -183,10 +239,16 @@ static int read_node(struct reader *reader, int depth, struct kf_yaml *node)
         rc = read_list(reader, depth, node);
     else
         rc = read_map(reader, depth, node);
+    if (rc < 0)
+        return rc;
+    keep_children(reader, node);
     node->nodes = reader->nodes - before;
-    if (rc == 0 && anchor)
-        kf_map_put_text(&reader->anchors, anchor, kf_arena_copy(reader->arena, node, sizeof *node));
-    return rc;
+    if (anchor) {
+        struct anchor *known = KF_NEW(reader->arena, struct anchor);
+        *known = (struct anchor){*node, reader->bytes - bytes_before};
+        kf_map_put_text(&reader->anchors, anchor, known);
+    }
+    return 0;
 }
 
 static int read_stream(struct reader *reader, struct kf_yaml *root)
@@ -221,6 +283,7 @@ int kf_yaml_parse(struct kf_arena *arena, const char *name, const char *text,
     yaml_event_delete(&reader.event);
     yaml_parser_delete(&reader.parser);
     kf_map_done(&reader.anchors);
+    kf_buf_done(&reader.open);
     if (rc == 0)
         *ret = root;
     return rc;
@@ -232,99 +295,4 @@ int kf_yaml_load(struct kf_arena *arena, const char *path, const struct kf_yaml 
     const char *text;
     int rc = kf_text_load(arena, path, &text, err);
     return rc != 0 ? rc : kf_yaml_parse(arena, path, text, ret, err);
-}
-
-const struct kf_yaml *kf_yaml_get(const struct kf_yaml *map, const char *key)
-{
-    if (map && map->type == KF_YAML_MAP)
-        KF_EACH (member, map->children)
-            if (strcmp(member->key, key) == 0)
-                return member->type == KF_YAML_NULL ? NULL : member;
-    return NULL;
-}
-
-void kf_yaml_locate(const struct kf_yaml *node, struct kf_error *err)
-{
-    if (node->key)
-        kf_error_prefix(err, "%s", node->key);
-    kf_error_prefix(err, "%s:%d", node->file, node->line);
-}
-
-int kf_yaml_expect_map(const struct kf_yaml *node, const char *const *known, struct kf_error *err)
-{
-    if (!node || node->type == KF_YAML_NULL)
-        return 0;
-    if (node->type != KF_YAML_MAP)
-        return kf_yaml_fail(node, err, "expected 'key: value' pairs");
-    for (size_t i = 0; known && i < node->children.count; i++) {
-        const struct kf_yaml *member = &node->children.items[i];
-        struct kf_nearest nearest = {.word = member->key};
-        const char *const *name = known;
-        while (*name && strcmp(*name, member->key) != 0)
-            name++;
-        if (*name)
-            continue;
-        struct kf_buf names = {0};
-        for (name = known; *name; name++) {
-            kf_nearest_offer(&nearest, *name);
-            kf_buf_printf(&names, "%s%s", name == known ? "; the keys here are " : ", ", *name);
-        }
-        int rc = kf_yaml_fail(member, err, "unknown key%s",
-                              nearest.best ? kf_nearest_hint(&nearest) : kf_buf_text(&names));
-        kf_buf_done(&names);
-        return rc;
-    }
-    return 0;
-}
-
-int kf_yaml_text(const struct kf_yaml *node, const char **ret, struct kf_error *err)
-{
-    if (node && node->type != KF_YAML_SCALAR)
-        return kf_yaml_fail(node, err, "expected a single value");
-    if (node)
-        *ret = node->text;
-    return 0;
-}
-
-int kf_yaml_int(const struct kf_yaml *node, int64_t least, int64_t most, int64_t *ret,
-                struct kf_error *err)
-{
-    int64_t value;
-    if (!node)
-        return 0;
-    if (!node->text || !kf_parse_int(node->text, &value) || value < least || value > most)
-        return kf_yaml_fail(node, err, "expected a whole number from %" PRId64 " to %" PRId64,
-                            least, most);
-    *ret = value;
-    return 0;
-}
-
-int kf_yaml_float(const struct kf_yaml *node, double *ret, struct kf_error *err)
-{
-    if (node && (!node->text || !kf_parse_float(node->text, ret)))
-        return kf_yaml_fail(node, err, "expected a number such as 12.5");
-    return 0;
-}
-
-int kf_yaml_bool(const struct kf_yaml *node, bool *ret, struct kf_error *err)
-{
-    if (node && (!node->text || !kf_parse_bool(node->text, ret)))
-        return kf_yaml_fail(node, err, "expected true or false");
-    return 0;
-}
-
-int kf_yaml_strings(struct kf_arena *arena, const struct kf_yaml *node, struct kf_strings *list,
-                    struct kf_error *err)
-{
-    if (!node)
-        return 0;
-    bool several = node->type == KF_YAML_LIST;
-    for (size_t i = 0; i < (several ? node->children.count : 1); i++) {
-        struct kf_yaml item = several ? node->children.items[i] : *node;
-        item.key = node->key;
-        if (item.type != KF_YAML_SCALAR)
-            return kf_yaml_fail(&item, err, "expected a value or a list of values");
-        *KF_PUSH(arena, list) = item.text;
-    }
-    return 0;
 }

@@ -23,8 +23,11 @@ size_t kf_name_length(const char *text)
 
 static const char *trim(struct kf_arena *arena, const char *start, const char *end)
 {
-    return kf_strings_split(arena, kf_arena_copy(arena, start, (size_t)(end - start)), '\0')
-        .items[0];
+    while (start < end && isspace((unsigned char)*start))
+        start++;
+    while (end > start && isspace((unsigned char)end[-1]))
+        end--;
+    return kf_arena_copy(arena, start, (size_t)(end - start));
 }
 
 int kf_arg_split(struct kf_arena *arena, const struct kf_arg *arg, const char **ret_name,

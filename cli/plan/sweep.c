@@ -4,6 +4,9 @@
 #include "common/file.h"
 #include "common/text.h"
 
+/* Each takes about 4 KB, where a point of its axes takes none. */
+enum { MAX_ENTRIES = 100000 };
+
 struct reader {
     struct kf_arena *arena;
     const struct kf_planner *const *planners;
@@ -242,6 +245,10 @@ int kf_plan_from_file(struct kf_arena *arena, const struct kf_planner *const *pl
     if (!jobs || jobs->type != KF_YAML_LIST || !jobs->children.count)
         return kf_yaml_fail(jobs ? jobs : root, err,
                             "a sweep file needs 'jobs:', with each job below it after '- '");
+    if (jobs->children.count > MAX_ENTRIES)
+        return kf_yaml_fail(jobs, err,
+                            "more entries than the limit of 100,000; join those that differ only "
+                            "in their sizes, with axes or points");
     struct kf_plan *plan = KF_NEW(arena, struct kf_plan);
     plan->name =
         kf_text_or(kf_args_text(reader.overrides, "name"), kf_args_text(&reader.shared, "name"));

@@ -118,6 +118,17 @@ TEST(a_command_is_a_list_or_a_line)
     }
 }
 
+TEST(entries_are_counted_before_any_is_planned)
+{
+    struct kf_buf text = {0};
+    kf_buf_puts(&text, "jobs:\n");
+    for (int i = 0; i < 100000; i++)
+        kf_buf_puts(&text, "-\n");
+    assert_fails(plan_sweep(kf_buf_text(&text)), "a job needs 'KIND");
+    kf_buf_puts(&text, "-\n");
+    assert_fails(plan_sweep(kf_buf_finish(&text, &arena).data), "limit of 100,000");
+}
+
 TEST(faults_name_file_line_and_key)
 {
     static const struct refusal cases[] = {
@@ -166,8 +177,11 @@ TEST(every_example_plans)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        FOLDER_UNIT(jobs_inherit_from_the_file),    FOLDER_UNIT(flags_beat_the_file),
-        FOLDER_UNIT(a_command_is_a_list_or_a_line), FOLDER_UNIT(faults_name_file_line_and_key),
+        FOLDER_UNIT(jobs_inherit_from_the_file),
+        FOLDER_UNIT(flags_beat_the_file),
+        FOLDER_UNIT(a_command_is_a_list_or_a_line),
+        FOLDER_UNIT(entries_are_counted_before_any_is_planned),
+        FOLDER_UNIT(faults_name_file_line_and_key),
         FOLDER_UNIT(every_example_plans),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

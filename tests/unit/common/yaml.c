@@ -38,6 +38,29 @@ TEST(faults_name_their_line)
     assert_fails(parse("a: {<<: 1}\n"), "only maps");
 }
 
+TEST(text_copied_from_a_page_is_refused_with_the_cause)
+{
+    assert_fails(parse("```yaml\na: 1\n```\n"), "``` lines of Markdown");
+    assert_fails(parse("a: 1\nb:\u00a02\n\nc: 3\n"), "line 2 has a no-break space");
+    assert_fails(parse("a:\n  b: 1\n\u00a0 c\n"), "line 3 has a no-break space");
+    assert_fails(parse("a: 1\nb: \u201cgpu:1\u201d\n"), "f.yaml:2: \u201cgpu:1\u201d is in curly");
+    assert_ok(parse("a: '\u201cb\u201d\u00a0c'\n"));
+    assert_string_equal(kf_yaml_get(root, "a")->text, "\u201cb\u201d\u00a0c");
+}
+
+TEST(large_maps_keep_every_key_once)
+{
+    struct kf_buf text = {0};
+    for (int i = 0; i < 40; i++)
+        kf_buf_printf(&text, "k%d: {in: [%d]}\n", i, i);
+    const char *keys = kf_buf_finish(&text, &arena).data;
+    assert_ok(parse(keys));
+    assert_int_equal(root->children.count, 40);
+    assert_string_equal(kf_yaml_get(kf_yaml_get(root, "k39"), "in")->children.items[0].text, "39");
+    for (int i = 0; i < 40; i++)
+        assert_fails(parse(kf_arena_printf(&arena, "%sk%d: 1\n", keys, i)), "appears twice");
+}
+
 TEST(runaway_documents_are_refused)
 {
     char deep[100] = {0};
@@ -45,9 +68,13 @@ TEST(runaway_documents_are_refused)
     /* The limit is passed by the very last alias. */
     struct kf_buf text = {0};
     kf_buf_puts(&text, "- &a0 x\n");
-    for (int i = 1; i <= 20; i++)
+    for (int i = 1; i <= 19; i++)
         kf_buf_printf(&text, "- &a%d [*a%d, *a%d]\n", i, i - 1, i - 1);
     assert_fails(parse(kf_buf_finish(&text, &arena).data), "more values than the limit");
+    kf_buf_printf(&text, "- &long %0*d\n", (int)KF_MIB, 0);
+    for (int i = 0; i < 64; i++)
+        kf_buf_puts(&text, "- *long\n");
+    assert_fails(parse(kf_buf_finish(&text, &arena).data), "f.yaml:65: aliases take the text past");
 }
 
 TEST(typed_reads_check_their_value)
@@ -71,9 +98,13 @@ TEST(typed_reads_check_their_value)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        UNIT(scalars_stay_as_written),       UNIT(own_keys_beat_merged_ones),
-        UNIT(faults_name_their_line),        UNIT(runaway_documents_are_refused),
+        UNIT(scalars_stay_as_written),
+        UNIT(own_keys_beat_merged_ones),
+        UNIT(faults_name_their_line),
+        UNIT(runaway_documents_are_refused),
         UNIT(typed_reads_check_their_value),
+        UNIT(text_copied_from_a_page_is_refused_with_the_cause),
+        UNIT(large_maps_keep_every_key_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
