@@ -1,11 +1,14 @@
 #include "cli/client/fleet_status.h"
 
-/* The line for `profile` already says what they lack. */
+#include "proto/kinds/compile.h"
+
+/* Their family's line already says what they lack, but for the one with a compiler of its own. */
 static void drop_unusable_variants(struct kf_fleet_status *status)
 {
     size_t kept = 0;
     KF_EACH (line, status->environments)
-        if (!line->problem || !strchr(line->kind, '.'))
+        if (!line->problem || !strchr(line->kind, '.') ||
+            strcmp(line->kind, kf_kind_compile_amd.name) == 0)
             status->environments.items[kept++] = *line;
     status->environments.count = kept;
 }

@@ -24,18 +24,6 @@ static bool is_essential(const char *kind)
     return strcmp(kind, "trace") == 0 || strcmp(kind, "run") == 0;
 }
 
-/* The status leaves out a variant that cannot run, but this one needs a tool of its own. */
-static bool lacks_amd_compiler(const struct kf_fleet_status *status, size_t index)
-{
-    const char *target = status->environments.items[index].target;
-    const char *stack = status->environments.items[index].stack;
-    bool lacks = strcmp(status->environments.items[index].kind, kf_kind_compile.name) == 0;
-    KF_EACH (line, status->environments)
-        if (lacks && kf_text_equal(line->target, target) && kf_text_equal(line->stack, stack))
-            lacks = strcmp(line->kind, kf_kind_compile_amd.name) != 0;
-    return lacks;
-}
-
 static void examine_environments(struct kf_arena *arena, const struct kf_fleet_status *status,
                                  const struct kf_stack *stack, struct kf_findings *findings)
 {
@@ -53,10 +41,6 @@ static void examine_environments(struct kf_arena *arena, const struct kf_fleet_s
         *KF_PUSH(arena, findings) = (struct kf_finding){
             kf_arena_printf(arena, "%s%s", where, line->kind), !line->problem || lacks,
             lacks ? "such jobs cannot run" : found, fix};
-        if (lacks_amd_compiler(status, (size_t)(line - status->environments.items)))
-            *KF_PUSH(arena, findings) =
-                (struct kf_finding){kf_arena_printf(arena, "%s%s", where, kf_kind_compile_amd.name),
-                                    true, "no working hipcc or clang", KF_NO_AMD_COMPILER_FIX};
     }
 }
 

@@ -181,8 +181,10 @@ const char *kf_flag_meaning(const char *flag)
     static const struct kf_pair meanings[] = {
         {"changes_inputs", "It overwrites an input that the baseline leaves alone."},
         {"clock_dropped", "The GPU's clock fell while it ran, so the time may be too long."},
+        {"disturbed", "Something disturbed the measurement, so it is not served again."},
         {"gpu_busy", "Another process was using the GPU, so the time may be too long."},
         {"gpu_shared", "Another process held the GPU, so the result is not served again."},
+        {"retracted", "Its GPU's results were withdrawn with `kfleet cache retract`."},
         {"some_incorrect", "Some instances failed verification; only --json lists them."},
         {"swapped", "ckProfiler ran the shape with M and N exchanged."},
         {"too_short", "ckProfiler gave times near or below zero, so do not trust the best."},

@@ -13,7 +13,9 @@ struct kf_place {
     const char *description; /* NULL also if an earlier place has the same label */
     const char *unit;        /* of the total; NULL if the kind has no headline figure */
     double total;
-    int64_t counted, missing; /* records in the total, and those with nothing to add to it */
+    int64_t counted, missing;  /* records in the total, and those with nothing to add to it */
+    struct kf_hash family_env; /* without what only a variant of the kind depends on */
+    bool merged;               /* its total went into another's */
 };
 
 /* A target's second environment is TARGET#2. Kinds that ran in the same one share its label. */
@@ -73,6 +75,10 @@ const char *kf_summary_add(struct kf_summary *summary, const struct kf_kind *kin
     struct kf_place *place = place_of(summary, subject);
     if (!kind || !kind->headline)
         return place->label;
+    if (!place->unit && record->env) {
+        struct kf_env shared = kf_env_project(record->env, kind->env_parts & ~KF_ENV_TOOL);
+        place->family_env = kf_env_hash(&shared);
+    }
     place->unit = kind->headline_unit;
     if (record->status == KF_STATUS_OK && subject->result) {
         double weight = record->label.weight.has ? record->label.weight.value : 1;
@@ -162,11 +168,51 @@ void kf_summary_write_places(struct kf_summary *summary, struct kf_output *out)
         kf_page_gap(out);
 }
 
+static bool of_one_family(const struct kf_place *a, const struct kf_place *b)
+{
+    return kf_kind_is(a->kind, kf_kind_family(b->kind));
+}
+
+static bool are_kin(const struct kf_place *a, const struct kf_place *b)
+{
+    return a->env && b->env && of_one_family(a, b) && kf_text_equal(a->target, b->target) &&
+           kf_hash_equal(a->family_env, b->family_env);
+}
+
+/* Then some jobs were measured twice, under two versions of a tool, and no one total is right. */
+static bool kin_repeat_a_kind(const struct kf_summary *summary, const struct kf_place *place)
+{
+    KF_EACH (one, summary->places)
+        for (struct kf_place *const *other = summary->places.items; other < one; other++)
+            if (kf_text_equal((*one)->kind, (*other)->kind) && are_kin(*one, place) &&
+                are_kin(*other, place))
+                return true;
+    return false;
+}
+
+/* A model's own kernels and its plain ops have environments of their own, but make one total. */
+static void merge_variants(struct kf_summary *summary)
+{
+    KF_EACH (lead, summary->places) {
+        for (struct kf_place **kin = lead + 1; kin < summary->places.items + summary->places.count;
+             kin++) {
+            if ((*lead)->merged || (*kin)->merged || !are_kin(*lead, *kin) ||
+                kin_repeat_a_kind(summary, *lead))
+                continue;
+            (*lead)->total += (*kin)->total;
+            (*lead)->counted += (*kin)->counted;
+            (*lead)->missing += (*kin)->missing;
+            (*kin)->merged = true;
+        }
+    }
+}
+
 /* A job that failed before it had an environment leaves a hole in every total that it might have
  * belonged to. */
 static bool leaves_hole_in(const struct kf_place *homeless, const struct kf_place *place)
 {
-    return !homeless->env && homeless != place && kf_text_equal(homeless->kind, place->kind) &&
+    return !homeless->env && homeless != place && of_one_family(homeless, place) &&
+           (place->env || kf_text_equal(homeless->kind, place->kind)) &&
            (!homeless->target || kf_text_equal(homeless->target, place->target));
 }
 
@@ -184,14 +230,19 @@ static bool has_total(const struct kf_summary *summary, const struct kf_place *p
     KF_EACH (other, summary->places)
         if (leaves_hole_in(place, *other))
             return false;
-    return summary->weighted && place->unit && *place->label;
+    return summary->weighted && !place->merged && place->unit && *place->label;
 }
 
 static bool has_mixed_kinds(const struct kf_summary *summary)
 {
-    KF_EACH (place, summary->places)
-        if (!kf_text_equal((*place)->kind, summary->places.items[0]->kind))
+    const char *first = NULL;
+    KF_EACH (place, summary->places) {
+        if ((*place)->merged || (!(*place)->env && !has_total(summary, *place)))
+            continue;
+        if (first && strcmp((*place)->kind, first) != 0)
             return true;
+        first = (*place)->kind;
+    }
     return false;
 }
 
@@ -244,6 +295,8 @@ static void add_total(struct kf_summary *summary, const struct kf_place *place,
 void kf_summary_write_weighted(struct kf_summary *summary, struct kf_output *out)
 {
     struct kf_sheet *sheet = NULL;
+    if (summary->weighted)
+        merge_variants(summary);
     KF_EACH (place, summary->places) {
         if (!has_total(summary, *place))
             continue;

@@ -138,6 +138,26 @@ TEST(environments_are_never_mixed_up)
     assert_contains(text, "Weighted total on H200: 350.0 us\nWeighted total on H200#2: 640.0 us\n");
 }
 
+static struct sample *own_kernel(double duration_us, const char *packages)
+{
+    struct kf_env *env = kf_arena_copy(&arena, &h200, sizeof h200);
+    env->tool_version = packages;
+    struct sample *sample = weighted(on(point(1, duration_us), "H200", env), 2);
+    sample->record.kind = "trace.own";
+    return sample;
+}
+
+TEST(own_kernels_and_plain_ops_make_one_total)
+{
+    const char *text = RENDER(TEXT, weighted(point(1, 10), 3), own_kernel(7, "packages 1"));
+    assert_contains(text, "2 jobs\nWeighted total on H200: 44.00 us\n");
+    assert_lacks(text, "14.00 us");
+    text = RENDER(TEXT, weighted(point(1, 10), 3), own_kernel(7, "packages 1"),
+                  own_kernel(8, "packages 2"));
+    assert_contains(text, "Weighted trace total on H200: 30.00 us\n"
+                          "Weighted trace.own total on H200#2: 14.00 us\n");
+}
+
 TEST(a_record_may_lack_its_environment_and_target)
 {
     assert_contains(RENDER(TEXT, on(matmul(1, 12), NULL, NULL)), "12.00 us");
@@ -215,6 +235,7 @@ int main(void)
         UNIT(a_sweep_is_sorted_and_its_constants_hoisted),
         UNIT(rows_that_would_look_alike_say_how_they_differ),
         UNIT(environments_are_never_mixed_up),
+        UNIT(own_kernels_and_plain_ops_make_one_total),
         UNIT(a_record_may_lack_its_environment_and_target),
         UNIT(a_failed_point_makes_its_totals_incomplete),
         UNIT(long_text_is_cut_to_the_width),
