@@ -28,7 +28,7 @@ function logScale([least, most], mostTicks, base = 10) {
   const margin = base === 2 ? 1.15 : Math.max((most / least) ** 0.05, most / least < 3 ? 1.5 : 1);
   const [low, high] = [least / margin, most * margin];
   const digits = [1, 2, 3, 4, 5, 6, 7, 8, 9];
-  const choices = base === 2 ? [[1]] : [digits, [1, 2, 5], [1, 3], [1]];
+  const choices = base === 2 ? [[1]] : [[1, 1.5, 2, 3, 5, 7], [1, 2, 5], [1, 3], [1]];
   const sets = choices.map((multiples) => multiplesBetween(low, high, base, multiples));
   const crowded = (set) => set.length > mostTicks || (set === sets[0] && high / low > 6);
   const ticks = sets.find((set) => !crowded(set)) ?? sets.at(-1);
@@ -37,7 +37,7 @@ function logScale([least, most], mostTicks, base = 10) {
     low,
     high,
     ticks: ticks.filter((_, i) => i % stride === 0),
-    minor: base === 10 && high / low < 1e8 ? sets[0] : [],
+    minor: base === 10 && high / low < 1e8 ? multiplesBetween(low, high, base, digits) : [],
     at: (value) => Math.log(value / low) / Math.log(high / low),
   };
 }
