@@ -79,9 +79,9 @@ function termsOf(record) {
   ].filter(Boolean);
 }
 
-function faultOf({ status, correct, flags }) {
+function faultOf({ status, flags }) {
   if (status !== "ok") return status;
-  return correct === false ? "wrong" : flags.find((flag) => flag === "retracted");
+  return flags.find((flag) => flag === "wrong_output" || flag === "retracted");
 }
 
 function rowOf(record, place, summary, request) {

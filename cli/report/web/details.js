@@ -15,7 +15,7 @@ function placeCell({ place }) {
 }
 
 function markBadges(row) {
-  const toneOf = (mark) => (row.record.flags.includes(mark) ? "warn" : "bad");
+  const toneOf = (mark) => (row.failed && mark === row.marks[0] ? "bad" : "warn");
   return row.marks.map((mark) => badge(mark, toneOf(mark), report.flagMeanings.get(mark)));
 }
 
