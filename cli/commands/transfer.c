@@ -1,17 +1,45 @@
-/* cache export and import. Each block of the file is a kf_page. */
+/* cache export and import. */
 #include "cli/blocks.h"
 #include "cli/client/cache.h"
 #include "cli/commands/commands.h"
+#include "common/map.h"
 #include "common/text.h"
 #include "proto/admin.h"
+#include "proto/kind.h"
 
 static const char header[] = "kfleet cache export 1\n";
 
+/* One block of the file: results, or a piece of a file that one of them brought back. */
+struct part {
+    struct kf_records records;
+    const struct kf_chunk *chunk;
+};
+static const struct kf_field part_fields[] = {
+    {KF_FIELD_LIST(part, records, kf_record)},
+    {KF_FIELD_OPTIONAL(part, chunk, kf_chunk)},
+};
+static KF_TABLE(part);
+
 struct export
 {
+    struct kf_arena *arena;
     struct kf_new_file file;
+    struct kf_map blobs; /* each hash to itself */
     int64_t count;
 };
+
+static void note_blobs(struct export *export, const struct kf_record *record)
+{
+    struct kf_arena arena = {0};
+    struct kf_files files = kf_record_artifacts(&arena, record);
+    KF_EACH (file, files) {
+        if (!kf_file_has_blob(file) || kf_map_get(&export->blobs, &file->blob, sizeof file->blob))
+            continue;
+        struct kf_hash *blob = kf_arena_copy(export->arena, &file->blob, sizeof file->blob);
+        kf_map_put(&export->blobs, blob, sizeof *blob, blob);
+    }
+    kf_arena_done(&arena);
+}
 
 static int write_page(void *context, const struct kf_page *page, struct kf_error *err)
 {
@@ -19,8 +47,38 @@ static int write_page(void *context, const struct kf_page *page, struct kf_error
     if (!page->records.count)
         return 0;
     export->count += (int64_t)page->records.count;
-    return kf_block_write(&export->file, &kf_page_table,
-                          &(struct kf_page){.records = page->records}, err);
+    KF_EACH (record, page->records)
+        note_blobs(export, record);
+    return kf_block_write(&export->file, &part_table, &(struct part){.records = page->records},
+                          err);
+}
+
+static int write_blob(struct export *export, struct kf_client *client, struct kf_hash blob,
+                      struct kf_error *err)
+{
+    struct kf_arena arena = {0};
+    struct kf_chunk wanted = {.blob = blob}, got = {0};
+    int rc;
+    do {
+        kf_arena_reset(&arena);
+        rc = KF_CALL(client, &arena, KF_MSG_BLOB_GET, kf_chunk, &wanted, kf_chunk, &got, err);
+        if (rc == 0)
+            rc = kf_block_write(&export->file, &part_table, &(struct part){.chunk = &got}, err);
+        wanted.offset += (int64_t)got.data.size;
+    } while (rc == 0 && got.data.size && wanted.offset < got.size);
+    kf_arena_done(&arena);
+    return rc;
+}
+
+static int write_blobs(struct export *export, struct kf_client *client, struct kf_error *err)
+{
+    size_t cursor = 0;
+    for (const struct kf_hash *blob; (blob = kf_map_next(&export->blobs, &cursor));) {
+        int rc = write_blob(export, client, *blob, err);
+        if (rc < 0 && rc != -ENOENT) /* its result is not served here either */
+            return rc;
+    }
+    return 0;
 }
 
 static int run_export(struct kf_context *context, struct kf_error *err)
@@ -28,7 +86,7 @@ static int run_export(struct kf_context *context, struct kf_error *err)
     const char *path = kf_context_word(context);
     struct kf_query query = {.on = kf_args_all(context->arena, &context->args, "on"),
                              .history = true};
-    struct export export = {0};
+    struct export export = {.arena = context->arena};
     struct kf_cache cache;
     int rc = kf_cache_open(&cache, context, err);
     if (rc < 0)
@@ -37,11 +95,13 @@ static int run_export(struct kf_context *context, struct kf_error *err)
         if (kf_write_all(export.file.fd, header, strlen(header)) < 0)
             rc = kf_fail_errno(err, "cannot write %s", path);
         if (rc == 0 && (rc = kf_cache_each_page(&cache, query, write_page, &export, err)) == 0 &&
+            (rc = write_blobs(&export, &context->client, err)) == 0 &&
             (rc = kf_block_write(&export.file, NULL, NULL, err)) == 0)
             rc = kf_new_file_commit(&export.file, err);
         kf_new_file_abandon(&export.file);
     }
     kf_cache_close(&cache);
+    kf_map_done(&export.blobs);
     if (rc == 0)
         kf_tell("exported %lld result%s", (long long)export.count, kf_plural(export.count));
     return rc;
@@ -67,6 +127,17 @@ struct counts {
     int64_t read, added;
 };
 
+static int send_part(struct kf_client *client, struct kf_arena *arena, const struct part *part,
+                     struct kf_tally *ret, struct kf_error *err)
+{
+    struct kf_chunk taken;
+    if (part->chunk)
+        return KF_CALL(client, arena, KF_MSG_BLOB_PUT, kf_chunk, part->chunk, kf_chunk, &taken,
+                       err);
+    return KF_CALL(client, arena, KF_MSG_CACHE_IMPORT, kf_page,
+                   &(struct kf_page){.records = part->records}, kf_tally, ret, err);
+}
+
 /* With no client it only checks the file. */
 static int read_file(FILE *file, struct kf_client *client, struct counts *counts,
                      struct kf_error *err)
@@ -76,15 +147,14 @@ static int read_file(FILE *file, struct kf_client *client, struct counts *counts
         strcmp(first, header) != 0)
         return kf_fail(err, -EINVAL, "it is not a file from this release's `kfleet cache export`");
     struct kf_arena arena = {0};
-    struct kf_page page;
+    struct part part;
     int rc;
     *counts = (struct counts){0};
-    while ((rc = kf_block_read(file, &arena, &kf_page_table, &page, err)) > 0) {
+    while ((rc = kf_block_read(file, &arena, &part_table, &part, err)) > 0) {
         struct kf_tally tally = {0};
-        if (client && (rc = KF_CALL(client, &arena, KF_MSG_CACHE_IMPORT, kf_page, &page, kf_tally,
-                                    &tally, err)) < 0)
+        if (client && (rc = send_part(client, &arena, &part, &tally, err)) < 0)
             break;
-        counts->read += (int64_t)page.records.count;
+        counts->read += (int64_t)part.records.count;
         counts->added += tally.count;
         kf_arena_reset(&arena);
     }

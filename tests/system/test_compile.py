@@ -206,8 +206,19 @@ def test_a_fleet_has_each_stacks_compiler_and_counts_failed_runs(fleet, tmp_path
     until(lambda: "still finding out" not in fleet("doctor", status=None).stdout, "the probes")
     fixes = {line["check"]: line["fix"] for line in fleet.json("doctor", status=None)}
     assert "install cuobjdump" in fixes["default/flaky compile"]
-    assert "install ROCm" in fixes["default/flaky compile.amd"]
+    assert "/absent/hipcc: No such file" in fixes["default/flaky compile.amd"]
     assert fixes["default/real compile"] is None
+
+
+def test_an_export_carries_the_listings(user, local):
+    command = ("compile", tiny(user.folder, "exported.cu", 77), "--emit", "ptx")
+    user(*command)
+    user("cache", "export", local.folder / "export")
+    local.env.update(CUDA_HOME=CUDA, CUDA_VISIBLE_DEVICES="")
+    local("cache", "import", "export")
+    assert local.json(*command)[0]["from_cache"]
+    listing = "exported.sm_90a.ptx"
+    assert (local.folder / listing).read_text() == (user.folder / listing).read_text()
 
 
 def test_it_runs_over_ssh(local, tmp_path):
