@@ -208,8 +208,9 @@ static int read_amount(const struct kf_yaml *node, double least, double most, do
 static int read_root(struct kf_inventory *inventory, const struct kf_yaml *root,
                      struct kf_error *err)
 {
-    static const char *const keys[] = {"listen",         "advertise", "state",   "lease_seconds",
-                                       "files_quota_gb", "http",      "targets", NULL};
+    static const char *const keys[] = {"listen",        "advertise",      "state",
+                                       "lease_seconds", "files_quota_gb", "http",
+                                       "metrics_only",  "targets",        NULL};
     struct kf_arena *arena = &inventory->arena;
     const struct kf_yaml *targets = kf_yaml_get(root, "targets");
     const char *state = ".";
@@ -223,6 +224,7 @@ static int read_root(struct kf_inventory *inventory, const struct kf_yaml *root,
                            &inventory->advertise, err)) < 0 ||
         (rc = read_address(kf_yaml_get(root, "http"), kf_http_address_check, &inventory->http,
                            err)) < 0 ||
+        (rc = kf_yaml_bool(kf_yaml_get(root, "metrics_only"), &inventory->metrics_only, err)) < 0 ||
         (rc = kf_yaml_text(kf_yaml_get(root, "state"), &state, err)) < 0 ||
         (rc = read_amount(kf_yaml_get(root, "lease_seconds"), 0.5, 3600, KF_SECOND,
                           &inventory->lease_ms, err)) < 0 ||

@@ -23,6 +23,7 @@ struct kf_inventory {
     const char *folder; /* of the store, the keys and the blobs */
     const char *listen, *advertise;
     const char *http; /* NULL: none is served */
+    bool metrics_only;
     int64_t lease_ms, blob_quota;
     struct {
         KF_LIST(struct kf_target);

@@ -8,6 +8,7 @@ data:
     listen: tcp://0.0.0.0:7470
     advertise: tcp://kfleet:7470
     http: 0.0.0.0:7471
+    metrics_only: true
     state: /var/lib/kfleet/fleet
     targets:
       H100: {}

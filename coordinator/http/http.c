@@ -132,7 +132,7 @@ static void on_request(struct evhttp_request *request, void *context)
     struct kf_server *server = context;
     enum evhttp_cmd_type method = evhttp_request_get_command(request);
     const struct kf_http_route *route =
-        kf_http_route_find(evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)));
+        kf_http_route_find(server, evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)));
     if (method != EVHTTP_REQ_GET && method != EVHTTP_REQ_HEAD) {
         kf_http_send_text(request, HTTP_BADMETHOD, "These pages can only be read.");
         return;

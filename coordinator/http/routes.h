@@ -12,10 +12,11 @@ struct kf_http_route {
     const char *content_type;
     /* Gives the HTTP status. NULL for the report, which another process makes. */
     int (*write)(struct kf_server *server, struct kf_arena *arena, struct kf_buf *body);
+    bool shows_work; /* what users ran; `metrics_only` withholds it */
 };
 
 /* Any path has one: that of an unknown path answers 404. */
-const struct kf_http_route *kf_http_route_find(const char *path);
+const struct kf_http_route *kf_http_route_find(const struct kf_server *server, const char *path);
 
 int kf_write_metrics(struct kf_server *server, struct kf_arena *arena, struct kf_buf *body);
 int kf_write_fleet(struct kf_server *server, struct kf_arena *arena, struct kf_buf *body);

@@ -176,6 +176,13 @@ def test_it_is_off_until_configured_and_follows_a_reload(fleet):
             closed.connect()
 
 
+def test_metrics_only_withholds_what_users_ran(fleet):
+    site = Site()
+    fleet.up(http=site.address, metrics_only=True)
+    pages = ("/", "/fleet.json", "/report", "/metrics", "/healthz")
+    assert [site.request(page)[0] for page in pages] == [404, 404, 404, 200, 200]
+
+
 def test_a_bad_or_taken_address_stops_the_coordinator(fleet):
     start = ("coordinator", "--config", fleet.state / "fleet.yaml")
     for address in "7471", ":7471", "[]:1", "::1:7471", "http://localhost:7471", "localhost:70000":
