@@ -113,7 +113,8 @@ static double spread_us(const struct kf_reading *reading)
 
 double kf_reading_noise_us(const struct kf_reading *a, const struct kf_reading *b)
 {
-    return KF_MAX(hypot(spread_us(a), spread_us(b)), TICK_US);
+    double first = spread_us(a), second = spread_us(b); /* hypot would need glibc 2.35 */
+    return KF_MAX(sqrt(first * first + second * second), TICK_US);
 }
 
 int kf_reading_change(const struct kf_reading *a, const struct kf_reading *b, double threshold_pct)

@@ -3,6 +3,7 @@
 #include "cli/client/batch.h"
 #include "cli/commands/commands.h"
 #include "cli/render/ck_table.h"
+#include "cli/render/page.h"
 #include "common/text.h"
 
 #define USUAL_FILE "out.csv"
@@ -72,7 +73,8 @@ static int run_into_table(struct kf_context *context, struct kf_work *work, stru
         if (kf_output_close(&table, err) < 0)
             rc = -EIO;
         else if (path)
-            kf_buf_printf(&out->pending, "The timed shapes are in %s\n", path);
+            kf_page_line(out, KF_TONE_PLAIN,
+                         kf_arena_printf(context->arena, "The timed shapes are in %s", path));
     }
     kf_sheet_free(sheet);
     kf_output_abandon(&table);

@@ -18,9 +18,7 @@ extern const struct kf_command kf_command_init, kf_command_enrol, kf_command_rev
     kf_command_keys;
 extern const struct kf_command kf_command_coordinator, kf_command_agent, kf_command_stop,
     kf_command_embedded_coordinator, kf_command_embedded_agent;
-/* Weak until each is written. */
-extern const struct kf_command kf_command_compile __attribute__((weak)),
-    kf_command_scope_analyze __attribute__((weak)), kf_command_scope_metrics __attribute__((weak)),
-    kf_command_scope_targets __attribute__((weak)), kf_command_import __attribute__((weak)),
-    kf_command_compare __attribute__((weak)), kf_command_check __attribute__((weak)),
-    kf_command_report __attribute__((weak));
+extern const struct kf_command kf_command_compile, kf_command_scope_analyze,
+    kf_command_scope_metrics, kf_command_scope_targets;
+extern const struct kf_command kf_command_import, kf_command_compare, kf_command_check,
+    kf_command_report;

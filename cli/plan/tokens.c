@@ -24,12 +24,9 @@ struct scanner {
 bool kf_word_among(const char *word, const char *words)
 {
     size_t length = strlen(word);
-    while (*words) {
-        size_t each = strcspn(words, " ");
-        if (each == length && memcmp(words, word, length) == 0)
-            return true;
-        words += each + (words[each] == ' ');
-    }
+    for (const char *at = words; length && (at = strstr(at, word)); at++)
+        if ((at == words || at[-1] == ' ') && (!at[length] || at[length] == ' '))
+            return !strchr(word, ' ');
     return false;
 }
 
