@@ -1,181 +1,225 @@
+/* Reads msgpack straight into structs. msgpack-c's reader allocates whatever a header claims, so it
+ * would need a checking pass first, and building its tree took a quarter of a cached sweep's time.
+ */
 #include "proto/pack.h"
 
 #include <math.h>
-#include <msgpack.h>
 
 /* Bounds the structs that a message of empty maps can make us allocate. */
-enum { MAX_CONTAINERS = 256 * 1024 };
+enum { MAX_LISTED_STRUCTS = 256 * 1024 };
 
-/* What follows a first byte of 0xc0 to 0xdf: a count of `width` bytes, then `fixed` bytes. */
-enum counted { BYTES, ITEMS, PAIRS };
+enum form { NIL, BOOLEAN, UNSIGNED, SIGNED, FLOAT, TEXT, BYTES, EXTENSION, LIST, MAP, UNUSED };
+
+/* What a first byte of 0xc0 to 0xdf stands for: a number of `width` bytes follows it. */
 static const struct {
-    unsigned char width, fixed, counts;
+    unsigned char form, width, implied;
 } heads[32] = {
-    [0x04] = {1, 0, BYTES},  [0x05] = {2, 0, BYTES}, [0x06] = {4, 0, BYTES}, [0x07] = {1, 1, BYTES},
-    [0x08] = {2, 1, BYTES},  [0x09] = {4, 1, BYTES}, [0x0a] = {0, 4, BYTES}, [0x0b] = {0, 8, BYTES},
-    [0x0c] = {0, 1, BYTES},  [0x0d] = {0, 2, BYTES}, [0x0e] = {0, 4, BYTES}, [0x0f] = {0, 8, BYTES},
-    [0x10] = {0, 1, BYTES},  [0x11] = {0, 2, BYTES}, [0x12] = {0, 4, BYTES}, [0x13] = {0, 8, BYTES},
-    [0x14] = {0, 2, BYTES},  [0x15] = {0, 3, BYTES}, [0x16] = {0, 5, BYTES}, [0x17] = {0, 9, BYTES},
-    [0x18] = {0, 17, BYTES}, [0x19] = {1, 0, BYTES}, [0x1a] = {2, 0, BYTES}, [0x1b] = {4, 0, BYTES},
-    [0x1c] = {2, 0, ITEMS},  [0x1d] = {4, 0, ITEMS}, [0x1e] = {2, 0, PAIRS}, [0x1f] = {4, 0, PAIRS},
+    {NIL, 0, 0},        {UNUSED, 0, 0},    {BOOLEAN, 0, 0},   {BOOLEAN, 0, 1},   /* c0 */
+    {BYTES, 1, 0},      {BYTES, 2, 0},     {BYTES, 4, 0},     {EXTENSION, 1, 0}, /* c4 */
+    {EXTENSION, 2, 0},  {EXTENSION, 4, 0}, {FLOAT, 4, 0},     {FLOAT, 8, 0},     /* c8 */
+    {UNSIGNED, 1, 0},   {UNSIGNED, 2, 0},  {UNSIGNED, 4, 0},  {UNSIGNED, 8, 0},  /* cc */
+    {SIGNED, 1, 0},     {SIGNED, 2, 0},    {SIGNED, 4, 0},    {SIGNED, 8, 0},    /* d0 */
+    {EXTENSION, 0, 1},  {EXTENSION, 0, 2}, {EXTENSION, 0, 4}, {EXTENSION, 0, 8}, /* d4 */
+    {EXTENSION, 0, 16}, {TEXT, 1, 0},      {TEXT, 2, 0},      {TEXT, 4, 0},      /* d8 */
+    {LIST, 2, 0},       {LIST, 4, 0},      {MAP, 2, 0},       {MAP, 4, 0},       /* dc */
 };
 
-/* msgpack-c allocates whatever an array's header claims, so the claims are checked first. */
-static bool is_one_whole_value(const unsigned char *data, size_t size, size_t *containers)
-{
-    size_t at = 0;
-    for (uint64_t owed = 1; owed; owed--) {
-        if (at > size || owed > size - at)
-            return false;
-        unsigned first = data[at++];
-        uint64_t count = 0;
-        enum counted counts = BYTES;
-        if (first >= 0x80 && first < 0xa0) {
-            count = first & 0x0f;
-            counts = first < 0x90 ? PAIRS : ITEMS;
-        } else if (first >= 0xa0 && first < 0xc0) {
-            count = first & 0x1f;
-        } else if (first >= 0xc0 && first < 0xe0) {
-            if (heads[first & 0x1f].width > size - at)
-                return false;
-            for (unsigned i = 0; i < heads[first & 0x1f].width; i++)
-                count = count << 8 | data[at++];
-            at += heads[first & 0x1f].fixed;
-            counts = heads[first & 0x1f].counts;
-        }
-        *containers += counts != BYTES;
-        if (counts == BYTES)
-            at += count;
-        else
-            owed += counts == PAIRS ? 2 * count : count;
-    }
-    return at == size;
-}
+/* One value, but for the items of a list or a map, which follow it. */
+struct token {
+    enum form form;
+    unsigned width;
+    uint64_t number; /* its value, its bits, its length or its count */
+    const char *data;
+};
 
 struct unpacker {
+    const unsigned char *at, *end;
     struct kf_arena *arena;
     enum kf_unknown_fields unknown;
+    size_t listed_structs;
     struct kf_error *err;
 };
 
-static bool read_int(const msgpack_object *object, int64_t *ret)
+/* False if it claims more than is left. */
+static inline bool next(struct unpacker *in, struct token *token)
 {
-    *ret = object->via.i64;
-    return object->type == MSGPACK_OBJECT_NEGATIVE_INTEGER ||
-           (object->type == MSGPACK_OBJECT_POSITIVE_INTEGER && object->via.u64 <= INT64_MAX);
+    if (in->at == in->end)
+        return false;
+    unsigned first = *in->at++;
+    if (first < 0x80 || first >= 0xe0) {
+        *token = (struct token){.form = SIGNED, .width = 1, .number = first};
+        return true;
+    }
+    if (first < 0xa0) {
+        *token = (struct token){.form = first < 0x90 ? MAP : LIST, .number = first & 0x0f};
+    } else if (first < 0xc0) {
+        *token = (struct token){.form = TEXT, .number = first & 0x1f};
+    } else {
+        first &= 0x1f;
+        *token = (struct token){heads[first].form, heads[first].width, heads[first].implied, NULL};
+        if (token->width > (size_t)(in->end - in->at))
+            return false;
+        for (unsigned i = 0; i < token->width; i++)
+            token->number = token->number << 8 | *in->at++;
+        token->number += token->form == EXTENSION; /* its type */
+    }
+    if (token->form < TEXT)
+        return true;
+    if (token->form == UNUSED || token->number > (size_t)(in->end - in->at))
+        return false;
+    token->data = (const char *)in->at;
+    in->at += token->form < LIST ? token->number : 0;
+    return true;
 }
 
-static bool read_float(const msgpack_object *object, double *ret)
+static uint64_t items_of(const struct token *token)
+{
+    return token->form == MAP ? 2 * token->number : token->form == LIST ? token->number : 0;
+}
+
+static bool skip(struct unpacker *in, uint64_t values)
+{
+    for (struct token token; values; values += items_of(&token) - 1)
+        if (!next(in, &token))
+            return false;
+    return true;
+}
+
+static bool read_int(const struct token *token, int64_t *ret)
+{
+    if (token->form == SIGNED) {
+        uint64_t sign = UINT64_C(1) << (8 * token->width - 1);
+        *ret = (int64_t)((token->number ^ sign) - sign);
+        return true;
+    }
+    *ret = (int64_t)token->number;
+    return token->form == UNSIGNED && token->number <= INT64_MAX;
+}
+
+static bool read_float(const struct token *token, double *ret)
 {
     int64_t whole;
-    if (read_int(object, &whole)) {
+    if (read_int(token, &whole)) {
         *ret = (double)whole;
         return true;
     }
-    *ret = object->via.f64;
-    return (object->type == MSGPACK_OBJECT_FLOAT64 || object->type == MSGPACK_OBJECT_FLOAT32) &&
-           isfinite(*ret);
+    float narrow;
+    memcpy(&narrow, &(uint32_t){(uint32_t)token->number}, sizeof narrow);
+    memcpy(ret, &token->number, sizeof *ret);
+    if (token->width == sizeof narrow)
+        *ret = narrow;
+    return token->form == FLOAT && isfinite(*ret);
 }
 
 static bool read_scalar(struct kf_arena *arena, const struct kf_field *field,
-                        const msgpack_object *object, void *value)
+                        const struct token *token, void *value)
 {
-    const msgpack_object_str *text = &object->via.str;
-    bool is_text = object->type == MSGPACK_OBJECT_STR;
-    bool is_bytes = object->type == MSGPACK_OBJECT_BIN;
+    size_t size = token->number;
     switch (field->type) {
     case KF_BOOL:
-        if (object->type != MSGPACK_OBJECT_BOOLEAN)
-            return false;
-        *(bool *)value = object->via.boolean;
-        return true;
+        *(bool *)value = token->number;
+        return token->form == BOOLEAN;
     case KF_INT:
-        return read_int(object, value);
+        return read_int(token, value);
     case KF_FLOAT:
-        return read_float(object, value);
+        return read_float(token, value);
     case KF_OPT_INT:
         ((struct kf_opt_int *)value)->has = true;
-        return read_int(object, &((struct kf_opt_int *)value)->value);
+        return read_int(token, &((struct kf_opt_int *)value)->value);
     case KF_OPT_FLOAT:
         ((struct kf_opt_float *)value)->has = true;
-        return read_float(object, &((struct kf_opt_float *)value)->value);
+        return read_float(token, &((struct kf_opt_float *)value)->value);
     case KF_TEXT:
-        if (!is_text || (text->size && memchr(text->ptr, '\0', text->size)))
+        if (token->form != TEXT || memchr(token->data, '\0', size))
             return false;
-        *(const char **)value = kf_arena_copy(arena, text->ptr, text->size);
+        *(const char **)value = kf_arena_copy(arena, token->data, size);
         return true;
     case KF_BYTES:
-        if (is_bytes || is_text)
-            *(struct kf_bytes *)value =
-                (struct kf_bytes){kf_arena_copy(arena, text->ptr, text->size), text->size};
-        return is_bytes || is_text;
-    case KF_HASH:
-        if (!is_bytes || object->via.bin.size != sizeof(struct kf_hash))
+        if (token->form != BYTES && token->form != TEXT)
             return false;
-        memcpy(value, object->via.bin.ptr, sizeof(struct kf_hash));
+        *(struct kf_bytes *)value =
+            (struct kf_bytes){kf_arena_copy(arena, token->data, size), size};
+        return true;
+    case KF_HASH:
+        if (token->form != BYTES || size != sizeof(struct kf_hash))
+            return false;
+        memcpy(value, token->data, size);
         return true;
     case KF_ENUM:
-        *(int *)value = is_text ? kf_enum_find(field->names, text->ptr, text->size) : -1;
+        *(int *)value = token->form == TEXT ? kf_enum_find(field->names, token->data, size) : -1;
         return *(int *)value >= 0;
     default:
         return false;
     }
 }
 
-static int read_struct(const struct unpacker *in, const struct kf_table *table,
-                       const msgpack_object *object, char *record);
+static int malformed(struct kf_error *err)
+{
+    return kf_fail(err, -EBADMSG, "not one whole msgpack value");
+}
 
-static int read_value(const struct unpacker *in, const struct kf_field *field,
-                      const msgpack_object *object, void *value)
+static int read_struct(struct unpacker *in, const struct kf_table *table, const struct token *map,
+                       char *record);
+
+static int read_value(struct unpacker *in, const struct kf_field *field, const struct token *token,
+                      void *value)
 {
     if (field->table && field->type == KF_OPT_STRUCT)
         value = *(kf_any_pointer *)value = kf_arena_alloc(in->arena, field->table->size);
     if (field->table)
-        return read_struct(in, field->table, object, value);
-    return read_scalar(in->arena, field, object, value) ? 0 : kf_field_mismatch(field, in->err);
+        return read_struct(in, field->table, token, value);
+    return read_scalar(in->arena, field, token, value) ? 0 : kf_field_mismatch(field, in->err);
 }
 
-static int read_list(const struct unpacker *in, const struct kf_field *field,
-                     const msgpack_object *object, struct kf_any_list *list)
+static int read_list(struct unpacker *in, const struct kf_field *field, const struct token *token,
+                     struct kf_any_list *list)
 {
-    if (object->type != MSGPACK_OBJECT_ARRAY ||
-        (field->table && object->via.array.size > MAX_CONTAINERS))
+    if (token->form != LIST)
         return kf_field_mismatch(field, in->err);
+    if (field->table && (in->listed_structs += token->number) > MAX_LISTED_STRUCTS)
+        return kf_fail(in->err, -EBADMSG, "more maps in lists than the limit of %d",
+                       MAX_LISTED_STRUCTS);
     size_t size = kf_field_item_size(field);
-    list->count = object->via.array.size;
+    list->count = token->number;
     list->items = kf_arena_alloc(in->arena, list->count * size);
     int rc = 0;
-    for (size_t i = 0; i < list->count && rc == 0; i++)
-        rc = read_value(in, field, &object->via.array.ptr[i], list->items + i * size);
+    for (size_t i = 0; i < list->count && rc == 0; i++) {
+        struct token item;
+        rc = next(in, &item) ? read_value(in, field, &item, list->items + i * size)
+                             : malformed(in->err);
+    }
     return rc;
 }
 
-static int read_struct(const struct unpacker *in, const struct kf_table *table,
-                       const msgpack_object *object, char *record)
+static int read_struct(struct unpacker *in, const struct kf_table *table, const struct token *map,
+                       char *record)
 {
-    if (object->type != MSGPACK_OBJECT_MAP)
+    if (map->form != MAP)
         return kf_fail(in->err, -EBADMSG, "expected a map");
     uint64_t seen = 0;
-    size_t next = 0;
-    for (size_t i = 0; i < object->via.map.size; i++) {
-        const msgpack_object_kv *pair = &object->via.map.ptr[i];
-        if (pair->key.type != MSGPACK_OBJECT_STR)
+    size_t likely = 0;
+    for (uint64_t pairs = map->number; pairs; pairs--) {
+        struct token name, token;
+        if (!next(in, &name) || !next(in, &token))
+            return malformed(in->err);
+        if (name.form != TEXT)
             return kf_fail(in->err, -EBADMSG, "a field's name is not text");
-        const msgpack_object_str *name = &pair->key.via.str;
-        const struct kf_field *field = kf_table_find(table, name->ptr, name->size, next);
+        const struct kf_field *field = kf_table_find(table, name.data, name.number, likely);
         if (!field && in->unknown == KF_REFUSE_UNKNOWN)
-            return kf_fail(in->err, -ENOTSUP, "unknown field '%.*s'", (int)KF_MIN(name->size, 64),
-                           name->size ? name->ptr : "");
-        if (!field || pair->val.type == MSGPACK_OBJECT_NIL)
+            return kf_fail(in->err, -ENOTSUP, "unknown field '%.*s'", (int)KF_MIN(name.number, 64),
+                           name.data);
+        if (!field && !skip(in, items_of(&token)))
+            return malformed(in->err);
+        if (!field || token.form == NIL)
             continue;
         size_t index = (size_t)(field - table->fields);
         if (seen >> index & 1)
             return kf_fail(in->err, -EBADMSG, "the field '%s' appears twice", field->name);
         seen |= UINT64_C(1) << index;
-        next = index + 1;
+        likely = index + 1;
         void *value = record + field->offset;
-        int rc = field->list ? read_list(in, field, &pair->val, value)
-                             : read_value(in, field, &pair->val, value);
+        int rc = field->list ? read_list(in, field, &token, value)
+                             : read_value(in, field, &token, value);
         if (rc < 0)
             return kf_wrap(in->err, rc, "%s", field->name);
     }
@@ -186,19 +230,19 @@ int kf_unpack(struct kf_arena *arena, const struct kf_table *table, struct kf_by
               enum kf_unknown_fields unknown, void *record, struct kf_error *err)
 {
     memset(record, 0, table->size);
-    size_t containers = 0;
-    if (!is_one_whole_value(packed.data, packed.size, &containers))
-        return kf_fail(err, -EBADMSG, "not one whole msgpack value");
-    if (containers > MAX_CONTAINERS)
-        return kf_fail(err, -EBADMSG, "more maps and lists than the limit of %d", MAX_CONTAINERS);
-    msgpack_unpacked tree;
-    msgpack_unpacked_init(&tree);
-    size_t offset = 0;
-    int rc;
-    if (msgpack_unpack_next(&tree, packed.data, packed.size, &offset) == MSGPACK_UNPACK_SUCCESS)
-        rc = read_struct(&(struct unpacker){arena, unknown, err}, table, &tree.data, record);
-    else
-        rc = kf_fail(err, -EBADMSG, "malformed msgpack, or nested deeper than the limit of 32");
-    msgpack_unpacked_destroy(&tree);
-    return rc;
+    if (!packed.size)
+        return malformed(err);
+    const unsigned char *start = packed.data;
+    struct unpacker in = {start, start + packed.size, arena, unknown, 0, err};
+    struct token map;
+    int rc = next(&in, &map) ? read_struct(&in, table, &map, record) : malformed(err);
+    bool whole = rc == 0;
+    if (!whole) { /* damage is the cause of whatever else looked wrong */
+        in.at = start;
+        whole = skip(&in, 1);
+    }
+    if (whole && in.at == in.end)
+        return rc;
+    memset(record, 0, table->size);
+    return malformed(err);
 }

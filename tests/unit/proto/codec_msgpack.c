@@ -77,11 +77,11 @@ TEST(a_header_cannot_claim_more_than_follows)
         BYTES("\xdc\xff"),
         WITH("\xa5parts\xdd\xff\xff\xff\xff"),
         BYTES("\x80\x80"),
+        BYTES("\xc1"),
         {0},
     };
     for (size_t i = 0; i < KF_COUNT(claims); i++)
         assert_fails(unpack(claims[i]), "not one whole msgpack value");
-    assert_fails(unpack(BYTES("\xc1")), "malformed");
 }
 
 /* `start`, then `count` bytes of `filler`, then `end`. */
@@ -97,10 +97,26 @@ static struct kf_bytes repeated(struct kf_bytes start, char filler, size_t count
 
 TEST(limits_are_named)
 {
-    assert_ok(unpack(repeated(WITH("\xa1z"), '\x91', 30, "\x01")));
-    assert_fails(unpack(repeated(WITH("\xa1z"), '\x91', 100000, "\x01")), "limit of 32");
+    assert_ok(unpack(repeated(WITH("\xa1z"), '\x91', 100000, "\x01")));
     assert_fails(unpack(repeated(WITH("\xa5parts\xdd\x00\x10\x00\x00"), '\x80', 1 << 20, "")),
-                 "more maps and lists than the limit");
+                 "more maps in lists than the limit");
+}
+
+TEST(each_width_of_number_reads_as_msgpack_c_wrote_it)
+{
+    for (int bits = 0; bits < 63; bits++) {
+        int64_t edge = INT64_C(1) << bits;
+        const int64_t values[] = {edge - 1, edge, -edge, -edge - 1, INT64_MIN, INT64_MAX};
+        for (size_t i = 0; i < KF_COUNT(values); i++) {
+            struct whole whole = {.text = "x", .some_int = KF_SOME_INT(values[i])};
+            assert_ok(unpack(kf_pack(&arena, &whole_table, &whole)));
+            assert_true(got.some_int.value == values[i]);
+        }
+    }
+    assert_ok(unpack(WITH("\xa5ratio\xca\xbf\xc0\0\0")));
+    assert_true(got.ratio == -1.5);
+    assert_ok(unpack(WITH("\xa5ratio\xd1\x01\0")));
+    assert_true(got.ratio == 256);
 }
 
 TEST(every_truncation_is_refused)
@@ -169,6 +185,7 @@ int main(void)
         UNIT(wrong_values_name_their_field),
         UNIT(a_header_cannot_claim_more_than_follows),
         UNIT(limits_are_named),
+        UNIT(each_width_of_number_reads_as_msgpack_c_wrote_it),
         UNIT(every_truncation_is_refused),
         UNIT(damaged_bytes_are_refused_or_give_a_sound_value),
         UNIT(a_clone_outlives_its_original),
