@@ -7,7 +7,7 @@ import time
 
 from fleet_rig import SHORT_LEASE, Gate, await_log, await_state, finish, outcomes, stop
 from rig import kill, until
-from wire import Peer, run_item, submission
+from wire import Peer, ScriptedAgent, run_item, submission
 
 
 def test_an_acknowledged_batch_survives_kill_9(fleet):
@@ -150,3 +150,23 @@ def test_a_failure_of_the_job_itself_is_final(fleet):
     (record,) = fleet.json("run", "--", "sh", "-c", f"echo >>{fleet.folder}/ran; exit 7", status=1)
     assert (record["status"], record["exit_code"]) == ("error", 7)
     assert (fleet.folder / "ran").read_text() == "\n"
+
+
+def test_a_gpu_that_fails_what_others_pass_is_taken_out_until_resumed(fleet):
+    fleet.up(lease_seconds=600)
+
+    def states():
+        return [slot["state"] for slot in fleet.host("a")["slots"]]
+
+    with ScriptedAgent(fleet.key("a", "agent"), gpus=2) as agent:
+        batch, passed = fleet.detach("run", "--repeat", 30, "--", "true"), 0
+        while passed < 30:
+            given = agent.assignments()
+            crash = {"status": "crashed", "error": "Xid 79"}
+            reports = [agent.report(job, **(crash if job["slot"] == "1" else {})) for job in given]
+            agent.update(started=[job["token"] for job in given], reports=reports)
+            passed += sum(job["slot"] == "0" for job in given)
+        assert [record["status"] for record in fleet.json("wait", batch)] == ["ok"] * 30
+        assert states() == ["idle", "quarantined"] and fleet.host("a")["slots"][1]["reason"]
+        fleet("resume", "a:1")
+        assert states() == ["idle", "idle"]
