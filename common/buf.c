@@ -23,9 +23,9 @@ void kf_buf_advance(struct kf_buf *buf, size_t size)
 
 void kf_buf_add(struct kf_buf *buf, const void *data, size_t size)
 {
-    if (!size)
-        return;
-    memcpy(kf_buf_reserve(buf, size), data, size);
+    char *end = kf_buf_reserve(buf, size); /* even for nothing, so that data is then a string */
+    if (size)
+        memcpy(end, data, size);
     kf_buf_advance(buf, size);
 }
 

@@ -1,4 +1,4 @@
-/* A growable run of bytes, always followed by a NUL once it holds anything. */
+/* A growable run of bytes, always followed by a NUL once it has been added to. */
 #pragma once
 
 #include "common/arena.h"

@@ -16,8 +16,8 @@ static inline void check_shown(enum kf_format format, const struct kf_buf *shown
     for (const char *line = kf_buf_text(shown); format == KF_FORMAT_JSON && *line;) {
         size_t length = strcspn(line, "\n");
         json_error_t why;
-        json_t *object =
-            json_loadb(line, length, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &why);
+        json_t *object = json_loadb(
+            line, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &why);
         if (!object)
             kf_error_set(&err, "%s", why.text);
         must(json_is_object(object) && line[length]);
