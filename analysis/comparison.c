@@ -90,6 +90,10 @@ static bool displaces(const struct kf_reading *new, const struct kf_compared_ent
 {
     if (new->outcome == KF_READING_UNFIT)
         return old->reading->outcome == KF_READING_UNFIT;
+    /* An imported result has no batch, and arrives later than it was measured. */
+    if (!new->batch && old->reading->outcome != KF_READING_UNFIT && old->side == KF_SIDE_B &&
+        new->measured_at.value < old->reading->measured_at.value)
+        return false;
     return old->side == KF_SIDE_B || new->outcome == KF_READING_TIMED ||
            old->reading->outcome != KF_READING_TIMED;
 }

@@ -87,8 +87,8 @@ struct kf_comparison {
 /* These borrow nothing from the record, and pass over any that is not a trace. */
 
 /* Of a side's records for one request and environment, the last one added counts. But an unfit one
- * never displaces a fit one, nor a failure of A's a time. A request that was never timed has no
- * row, unless it is expected. */
+ * never displaces a fit one, nor a failure of A's a time, nor an imported time a later failure of
+ * B's. A request that was never timed has no row, unless it is expected. */
 int kf_comparison_add(struct kf_comparison *comparison, enum kf_side side,
                       const struct kf_record *record, struct kf_error *err);
 /* Gives the record's request a row whatever the sides have. Weights add up if a batch has the

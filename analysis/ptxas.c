@@ -8,6 +8,13 @@ struct reader {
     struct kf_compiled_kernel *kernel; /* the one being compiled */
     /* Whose the next line of frame and spills is. */
     enum { NOBODY, KERNEL, CALLEE } subject;
+    /* A function that spills. Only the next line tells whether it was compiled for the kernel. */
+    struct {
+        const char *name;
+        struct kf_opt_int stores, loads;
+        bool pending;
+    } callee;
+    struct kf_buf diagnostics;
 };
 
 static const char *after(const char *text, const char *prefix)
@@ -49,24 +56,56 @@ static void begin_kernel(struct reader *reader, const char *quoted)
     reader->subject = NOBODY;
 }
 
+static void total_spills(struct kf_compiled_kernel *kernel)
+{
+    kernel->spill_bytes = kernel->spill_store_bytes;
+    add(&kernel->spill_bytes, kernel->spill_load_bytes);
+}
+
 static void read_frame(struct reader *reader, const char *line)
 {
     struct kf_compiled_kernel *kernel = reader->kernel;
     struct kf_opt_int stores = amount(line, " bytes spill stores");
     struct kf_opt_int loads = amount(line, " bytes spill loads");
-    if (!kernel || reader->subject == NOBODY)
-        return;
     if (reader->subject == KERNEL) {
         kernel->stack_bytes = amount(line, " bytes stack frame");
         kernel->spill_store_bytes = stores;
         kernel->spill_load_bytes = loads;
-    } else {
-        add(&kernel->spill_store_bytes, stores);
-        add(&kernel->spill_load_bytes, loads);
+        total_spills(kernel);
+    } else if (reader->subject == CALLEE) {
+        reader->callee.stores = stores;
+        reader->callee.loads = loads;
+        reader->callee.pending = stores.value || loads.value;
     }
-    kernel->spill_bytes = kernel->spill_store_bytes;
-    add(&kernel->spill_bytes, kernel->spill_load_bytes);
     reader->subject = NOBODY;
+}
+
+/* With -rdc or -G a function is compiled by itself, and listed after any kernel. Newer releases
+ * then give it a time of its own; and a kernel with no stack has nowhere to spill to. */
+static void settle_callee(struct reader *reader, bool timed)
+{
+    struct kf_compiled_kernel *kernel = reader->kernel;
+    if (!reader->callee.pending)
+        return;
+    reader->callee.pending = false;
+    if (timed || !kernel || !kernel->stack_bytes.value) {
+        kf_buf_printf(&reader->diagnostics,
+                      "%s, compiled apart from the kernels: %lld bytes spill stores, %lld bytes "
+                      "spill loads\n",
+                      reader->callee.name, (long long)reader->callee.stores.value,
+                      (long long)reader->callee.loads.value);
+        return;
+    }
+    add(&kernel->spill_store_bytes, reader->callee.stores);
+    add(&kernel->spill_load_bytes, reader->callee.loads);
+    total_spills(kernel);
+}
+
+static void begin_function(struct reader *reader, const char *name)
+{
+    reader->subject = reader->kernel && strcmp(name, reader->kernel->name) == 0 ? KERNEL : CALLEE;
+    if (reader->subject == CALLEE)
+        reader->callee.name = kf_arena_strdup(reader->arena, name);
 }
 
 static void read_usage(struct kf_compiled_kernel *kernel, const char *line)
@@ -84,6 +123,7 @@ static void read_usage(struct kf_compiled_kernel *kernel, const char *line)
 static bool read_line(struct reader *reader, const char *line)
 {
     const char *info = after(line, "ptxas info"), *rest;
+    settle_callee(reader, info && strstr(info, "Compile time = "));
     if (!info) {
         const char *number = line + strspn(line, " \t");
         if (!after(number + strspn(number, "0123456789"), " bytes stack frame,"))
@@ -96,7 +136,7 @@ static bool read_line(struct reader *reader, const char *line)
     if ((rest = after(info, "Compiling entry function '")))
         begin_kernel(reader, rest);
     else if ((rest = after(info, "Function properties for ")))
-        reader->subject = kernel && strcmp(rest, kernel->name) == 0 ? KERNEL : CALLEE;
+        begin_function(reader, rest);
     else if (!after(info, "Used "))
         return after(info, "Compile time = ") || strstr(info, " bytes gmem");
     else if (kernel && !kernel->registers.has)
@@ -107,7 +147,7 @@ static bool read_line(struct reader *reader, const char *line)
 struct kf_ptxas_output kf_ptxas_parse(struct kf_arena *arena, struct kf_bytes text)
 {
     struct reader reader = {.arena = arena};
-    struct kf_buf line = {0}, diagnostics = {0};
+    struct kf_buf line = {0};
     for (size_t at = 0, size; at < text.size; at += size) {
         const char *start = (const char *)text.data + at;
         const char *end = memchr(start, '\n', text.size - at);
@@ -117,9 +157,10 @@ struct kf_ptxas_output kf_ptxas_parse(struct kf_arena *arena, struct kf_bytes te
         kf_buf_clear(&line);
         kf_buf_add(&line, start, length);
         if (!read_line(&reader, kf_buf_text(&line)))
-            kf_buf_add(&diagnostics, start, size);
+            kf_buf_add(&reader.diagnostics, start, size);
     }
+    settle_callee(&reader, false);
     kf_buf_done(&line);
-    reader.output.diagnostics = kf_buf_finish(&diagnostics, arena);
+    reader.output.diagnostics = kf_buf_finish(&reader.diagnostics, arena);
     return reader.output;
 }

@@ -1,6 +1,5 @@
 /* Chooses the stored records that each side of a comparison stands for. */
-#include "cli/client/cache.h"
-#include "cli/compare/compare.h"
+#include "cli/compare/present.h"
 #include "common/text.h"
 
 struct loader {
@@ -11,32 +10,9 @@ struct loader {
     bool (*takes)(struct loader *loader, const struct kf_record *record);
     bool scoped;                           /* only expected requests count */
     struct kf_hashes batch_envs[KF_SIDES]; /* of the records of --batch that each side takes */
-    struct kf_hashes current;              /* the environments that the side's hosts have now */
-    struct kf_hashes current_own;          /* the same, with the packages that a user's code sees */
-    struct kf_strings current_devices;
+    struct kf_present present;
     int64_t other_kinds, other_places, past;
 };
-
-static bool has_hash(const struct kf_hashes *list, struct kf_hash hash)
-{
-    KF_EACH (known, *list)
-        if (kf_hash_equal(*known, hash))
-            return true;
-    return false;
-}
-
-static struct kf_hash hash_of(const struct kf_env *whole)
-{
-    struct kf_env env = kf_env_project(whole, kf_kind_trace.env_parts);
-    return kf_env_hash(&env);
-}
-
-static void note_env(struct loader *loader, struct kf_hashes *list, const struct kf_env *env)
-{
-    struct kf_hash hash = hash_of(env);
-    if (!has_hash(list, hash))
-        *KF_PUSH(loader->compare->context->arena, list) = hash;
-}
 
 static bool side_takes(const struct loader *loader, enum kf_side side,
                        const struct kf_record *record)
@@ -70,9 +46,13 @@ static int read_all(struct loader *loader, struct kf_query query, struct kf_erro
 static void survey(struct loader *loader, const struct kf_record *record)
 {
     loader->other_kinds += !kf_kind_is(record->kind, kf_kind_trace.name);
-    for (enum kf_side side = 0; side < KF_SIDES; side++)
-        if (side_takes(loader, side, record))
-            note_env(loader, &loader->batch_envs[side], record->env);
+    struct kf_arena *arena = loader->compare->context->arena;
+    for (enum kf_side side = 0; side < KF_SIDES; side++) {
+        if (!side_takes(loader, side, record))
+            continue;
+        kf_hashes_note(arena, &loader->batch_envs[side], kf_timing_env_hash(record->env));
+        kf_hashes_note(arena, &loader->batch_envs[side], kf_env_hash(record->env));
+    }
 }
 
 /* A job that never ran has no place to tell by, so it may have been either side's. */
@@ -119,58 +99,20 @@ static bool takes_from_batch(struct loader *loader, const struct kf_record *reco
            (!loader->scoped || kf_comparison_expects(&loader->compare->comparison, record));
 }
 
-static bool is_own(const char *kind)
-{
-    return kf_kind_is(kind, kf_kind_trace.name) && kf_text_ends(kind, ".own");
-}
-
-/* As for `lookup`: only by its version, and only on a device that no longer has that version. */
-static bool is_past(const struct loader *loader, const struct kf_record *record)
-{
-    const struct kf_compare *compare = loader->compare;
-    const struct kf_env *env = record->env;
-    bool current = is_own(record->kind) ? has_hash(&loader->current_own, kf_env_hash(env))
-                                        : has_hash(&loader->current, hash_of(env));
-    return compare->context->client.config && !current &&
-           (!kf_selector_names_version(&compare->sides[loader->side].selector) ||
-            kf_strings_contain(&loader->current_devices, kf_text_or(env->device, "")));
-}
-
 static bool takes_from_cache(struct loader *loader, const struct kf_record *record)
 {
     if (record->method != kf_kind_trace.method || !takes_from_batch(loader, record))
         return false;
     const struct kf_hashes *batch_envs = &loader->batch_envs[loader->side];
-    if (batch_envs->count)
-        return has_hash(batch_envs, hash_of(record->env));
-    bool past = is_past(loader, record);
+    if (batch_envs->count && !kf_hashes_contain(batch_envs, kf_timing_env_hash(record->env)))
+        return false;
+    /* A user's code also depends on the packages, of which the batch may say nothing. */
+    if (batch_envs->count &&
+        (!kf_is_own_trace(record->kind) || kf_hashes_contain(batch_envs, kf_env_hash(record->env))))
+        return true;
+    bool past = kf_present_outdates(&loader->present, record);
     loader->past += past;
     return !past;
-}
-
-static int find_current(struct loader *loader, struct kf_error *err)
-{
-    const struct kf_compare *compare = loader->compare;
-    loader->current.count = loader->current_own.count = loader->current_devices.count = 0;
-    KF_EACH (seat, compare->seats[loader->side].seats) {
-        size_t before = loader->current.count;
-        if (seat->env)
-            note_env(loader, &loader->current, seat->env);
-        if (seat->env && loader->current.count > before)
-            *KF_PUSH(compare->context->arena, &loader->current_devices) =
-                kf_text_or(seat->env->device, "");
-    }
-    int rc = 0;
-    for (const struct kf_kind *const *kind = kf_kinds; rc == 0 && *kind; kind++) {
-        if (!is_own((*kind)->name))
-            continue;
-        struct kf_seat_page page = {0};
-        rc = kf_fetch_seats(compare->context, *kind, compare->on[loader->side], &page, err);
-        KF_EACH (seat, page.seats)
-            if (seat->env && !has_hash(&loader->current_own, kf_env_hash(seat->env)))
-                *KF_PUSH(compare->context->arena, &loader->current_own) = kf_env_hash(seat->env);
-    }
-    return rc;
 }
 
 /* What the cache has stands in only where --batch has no record of its own for the side. */
@@ -180,8 +122,8 @@ static int load_side(struct loader *loader, struct kf_error *err)
     const struct kf_side_spec *side = &compare->sides[loader->side];
     const char *batch = kf_text_or(side->batch, compare->batch);
     int rc = 0;
-    if (!side->batch && compare->context->client.config)
-        rc = find_current(loader, err);
+    if (!side->batch)
+        rc = kf_present_find(compare, &loader->cache, loader->side, &loader->present, err);
     if (rc == 0 && !side->batch) {
         const char *on = side->selector.text;
         loader->takes = takes_from_cache;

@@ -146,6 +146,14 @@ def test_a_gpu_with_a_lowered_power_limit_or_an_error_is_named(bench):
     until(lambda: bench.power_limits() == {700})
 
 
+def test_a_gpu_that_is_held_below_its_clock_is_slow_not_skipped(bench):
+    hot = {**SLOW, "clock_mhz": 900, "disturbed": True, "flags": ["clock_dropped"]}
+    bench.rules([["GPU-1-standin"], hot], [["GPU-2-standin"], {**hot, "flags": ["gpu_busy"]}])
+    rows = bench.check(status=1)
+    assert verdicts(rows) == {**dict.fromkeys("01234567", "sound"), "1": "slow", "2": "skipped"}
+    assert (rows["1"]["clock_mhz"], rows["1"]["gemm_ratio"]) == (900, 1.5)
+
+
 def test_changes_are_listed_worst_first_with_totals(bench):
     fast = {"result": {"duration_us": 50.0, "kernels": [{"name": "<b>new|kernel"}]}}
     bench.rules([["2.2", "A + 1"], SLOW], [["2.2", "A + 2"], fast], [["2.2", "A + 3"], BROKEN])

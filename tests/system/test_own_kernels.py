@@ -95,18 +95,26 @@ def test_a_failure_names_the_line(user):
     assert "mine.py:9: ValueError: no good" in done.stderr
 
 
-def test_upgrading_a_package_misses_the_cache_only_for_own_code(user):
+def test_upgrading_a_package_outdates_only_own_code(user):
     (user.folder / "scaled.py").write_text("import factor\nf = lambda x: x * factor.value\n")
     argv = ("scaled.f(X)", "--with", "scaled.py", "--against", "X * 2", *INPUT)
-    user("trace", *MATMUL)
-    user("trace", *argv)
+    for setting in ([], ["--set", "tf32=on"]):
+        user("trace", *MATMUL, *setting)
+        user("trace", *argv, *setting)
     user("lookup", *argv)
+
+    def paired():
+        rows = user.json("compare", "local", "tf32=on", status=None)
+        return {row["op"] for row in rows if row["ratio"]}
+
+    assert paired() == {"A @ B", "scaled.f(X)"}
     newer = (user.folder / "site/factor-1.0.dist-info").rename(
         user.folder / "site/factor-2.0.dist-info"
     )
     (newer / "METADATA").write_text("Name: factor\nVersion: 2.0\n")
     (user.folder / "site/factor.py").write_text("value = 3.0\n")
     user("lookup", *argv, status=3)
+    assert paired() == {"A @ B"}
     assert not user.json("trace", *argv, status=1)[0]["from_cache"]
     assert user.json("trace", *MATMUL)[0]["from_cache"]
 

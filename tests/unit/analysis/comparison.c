@@ -123,6 +123,20 @@ TEST(only_a_fault_that_a_had_too_is_excused)
     }
 }
 
+TEST(an_imported_time_does_not_hide_a_later_failure)
+{
+    struct kf_record imported = timed("op", NEW, 10), failure = timed("op", NEW, 10);
+    failure.status = KF_STATUS_ERROR;
+    failure.batch = "here";
+    start(KF_PAIR_BY_DEVICE);
+    add(KF_SIDE_A, timed("op", OLD, 10));
+    add(KF_SIDE_B, failure);
+    add(KF_SIDE_B, imported);
+    assert_false(passes());
+    add(KF_SIDE_B, timed("op", NEW, 10));
+    assert_true(passes());
+}
+
 TEST(no_pair_is_no_pass)
 {
     start(KF_PAIR_BY_DEVICE);
@@ -244,6 +258,7 @@ int main(void)
         UNIT(a_change_must_pass_the_threshold_and_the_noise),
         UNIT(kernels_differ_by_name_or_launches_but_not_by_order),
         UNIT(only_a_fault_that_a_had_too_is_excused),
+        UNIT(an_imported_time_does_not_hide_a_later_failure),
         UNIT(no_pair_is_no_pass),
         UNIT(a_point_that_could_not_be_built_blocks),
         UNIT(devices_are_set_against_each_other_only_when_asked),

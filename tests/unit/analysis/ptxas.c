@@ -71,7 +71,28 @@ TEST(a_function_that_is_called_adds_to_its_own_kernel_only)
     assert_false(b->spill_bytes.has || b->stack_bytes.has || b->barriers.has);
     assert_string_equal(output.diagnostics.data,
                         "k.cu(3): warning: 9 bytes stack frame, it says\r\n"
+                        "before, compiled apart from the kernels: 1 bytes spill stores, 1 bytes "
+                        "spill loads\n"
                         "ptxas info    : (C7510) Potential Performance Loss: wgmma\r\n");
+}
+
+TEST(a_function_that_is_compiled_by_itself_adds_to_no_kernel)
+{
+    static const char *const cases[][2] = {{"16", "ptxas info    : Compile time = 65.046 ms\n"},
+                                           {"0", ""}};
+    for (size_t i = 0; i < KF_COUNT(cases); i++) {
+        struct kf_ptxas_output output = parse(kf_arena_printf(
+            &arena,
+            "ptxas info    : Compiling entry function 'light' for 'sm_90a'\n"
+            "ptxas info    : Function properties for light\n"
+            "    %s bytes stack frame, 0 bytes spill stores, 0 bytes spill loads\n"
+            "ptxas info    : Used 8 registers, used 0 barriers\n"
+            "ptxas info    : Function properties for heavy\n"
+            "    488 bytes stack frame, 516 bytes spill stores, 512 bytes spill loads\n%s",
+            cases[i][0], cases[i][1]));
+        assert_known(output.kernels.items[0].spill_bytes, 0);
+        assert_contains((const char *)output.diagnostics.data, "heavy, compiled apart from the kernels: 516");
+    }
 }
 
 TEST(output_that_is_cut_short_gives_no_wrong_figure)
@@ -120,6 +141,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         UNIT(the_sample_gives_its_kernels),
         UNIT(a_function_that_is_called_adds_to_its_own_kernel_only),
+        UNIT(a_function_that_is_compiled_by_itself_adds_to_no_kernel),
         UNIT(output_that_is_cut_short_gives_no_wrong_figure),
         UNIT(only_mangled_names_are_demangled),
         UNIT(a_rule_gives_the_files_that_it_names),
