@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from product import Json, Kfleet, main, verdict
+from product import Json, Kfleet, each, main, verdict
 
 REFERENCE_OPS = str(Path(__file__).with_name("reference-ops.yaml"))
 ATTENTION = "F.scaled_dot_product_attention(Q, Q, Q, is_causal=True)"
@@ -29,12 +29,17 @@ def _finds_a_better_kernel(kfleet: Kfleet, before: str, after: str, op: str, **s
     return verdict(bool(found and gates), f"{before} to {after}: {_describe(row)}")
 
 
+def _tf32(kfleet: Kfleet) -> bool:
+    return _finds_a_better_kernel(kfleet, "tf32=off", "tf32=on", "A @ A", A="2048,2048:float32")
+
+
+def _attention(kfleet: Kfleet) -> bool:
+    shape = "1,16,1024,128:bfloat16"
+    return _finds_a_better_kernel(kfleet, "sdpa=math", "sdpa=flash", ATTENTION, Q=shape)
+
+
 def check_settings(kfleet: Kfleet) -> bool:
-    tf32 = _finds_a_better_kernel(kfleet, "tf32=off", "tf32=on", "A @ A", A="2048,2048:float32")
-    sdpa = _finds_a_better_kernel(
-        kfleet, "sdpa=math", "sdpa=flash", ATTENTION, Q="1,16,1024,128:bfloat16"
-    )
-    return tf32 and sdpa
+    return each(kfleet, _tf32, _attention)
 
 
 def check_two_fresh_runs(kfleet: Kfleet) -> bool:

@@ -40,13 +40,18 @@ def traced_here() -> list[Imported]:
         return [imported(path) for path in paths]
 
 
-def weighted_us(kfleet: Kfleet, jobs: list[Json]) -> float:
-    """Raises if any entry fails."""
-    records = kfleet.sweep([{**job, "l2": "warm"} for job in jobs]).good()
-    times = {record["name"]: record["duration_us"] for record in records}
-    for job in jobs[:10]:
-        print(f"{job['name']:12} {job['weight']:2} x {times[job['name']]:8.1f} us")
-    return float(sum(job["weight"] * times[job["name"]] for job in jobs))
+def weighted_us(kfleet: Kfleet, jobs: list[Json]) -> tuple[float, bool]:
+    """Of the entries that ran, and whether all did."""
+    outcome = kfleet.sweep([{**job, "l2": "warm"} for job in jobs])
+    ran = {record["name"]: record for record in outcome.records if record["status"] == "ok"}
+    total = 0.0
+    for job in jobs:
+        if record := ran.get(job["name"]):
+            total += job["weight"] * record["duration_us"]
+            figures = f"{job['weight']:2} x {record['duration_us']:8.1f} us"
+            print(f"{job['name']:12} {figures} {' '.join(record['flags'])}")
+    text = f"{len(ran)} of {len(jobs)} entries ran {outcome.stderr}"
+    return total, verdict(outcome.exit_status == 0 and len(ran) == len(jobs), text)
 
 
 def check(kfleet: Kfleet) -> bool:
@@ -56,8 +61,8 @@ def check(kfleet: Kfleet) -> bool:
         share >= LEAST_COVERED,
         f"{share:.1%} of the GPU time covered (at least {LEAST_COVERED:.0%})",
     )
-    ours = weighted_us(kfleet, sample.jobs)
-    print(f"All {len(sample.jobs)} entries ran.")
+    ours, complete = weighted_us(kfleet, sample.jobs)
+    passed &= complete
     theirs = statistics.median(trace.covered_us for trace in traced_here())
     return passed & verdict(
         abs(ours / theirs - 1) <= TOLERANCE,

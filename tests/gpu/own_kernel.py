@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from pathlib import Path
 
 import product
@@ -34,11 +33,11 @@ def _is_wrong(outcome: Outcome, what: str) -> bool:
     return verdict(passed and "[4095, " in record["mismatch"], f"{what}: {outcome.stderr.strip()}")
 
 
-def _right_kernel(kfleet: Kfleet) -> list[bool]:
+def _right_kernel(kfleet: Kfleet) -> bool:
     (record,) = _softmax(kfleet, "softmax").good()
     alone = kfleet.record(BASELINE, X=X)
     launches = [(kernel["name"], kernel["launches"]) for kernel in record["kernels"]]
-    return [
+    passed = [
         verdict(
             record["correct"] and record["speedup"] > 0,
             f"correct to {record['max_abs_error']:.2g}, {record['speedup']:.2f} times as fast",
@@ -53,6 +52,7 @@ def _right_kernel(kfleet: Kfleet) -> list[bool]:
             "FLOPs and bytes are the baseline's",
         ),
     ]
+    return all(passed)
 
 
 def _profile(kfleet: Kfleet) -> bool:
@@ -62,17 +62,25 @@ def _profile(kfleet: Kfleet) -> bool:
     return verdict(len(names) == 1 and "softmax_rows" in names[0], f"profile sees {names}")
 
 
-def check(kfleet: Kfleet) -> bool:
-    passed = _right_kernel(kfleet)
-    passed.append(_is_wrong(_softmax(kfleet, "broken_softmax"), "the broken softmax"))
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "unwritten.py").write_text(UNWRITTEN)
-        outcome = kfleet.trace("unwritten.zeros(X)", "--with", folder, "--against", "X * 0", X=X)
-        passed.append(_is_wrong(outcome, "an unwritten row of zeros"))
+def _broken_kernel(kfleet: Kfleet) -> bool:
+    return _is_wrong(_softmax(kfleet, "broken_softmax"), "the broken softmax")
+
+
+def _unwritten_row(kfleet: Kfleet) -> bool:
+    path = kfleet.new_folder() / "unwritten.py"
+    path.write_text(UNWRITTEN)
+    outcome = kfleet.trace("unwritten.zeros(X)", "--with", str(path), "--against", "X * 0", X=X)
+    return _is_wrong(outcome, "an unwritten row of zeros")
+
+
+def _split_k(kfleet: Kfleet) -> bool:
     shapes = {"A": "4096,16384:bfloat16", "B": "16384,4096:bfloat16"}
     split = kfleet.trace(SPLIT_K, "--against", "A @ B", **shapes)
-    passed.append(verdict(split.exit_status == 0, f"a split-K bf16 GEMM passes {split.stderr}"))
-    return all([*passed, _profile(kfleet)])
+    return verdict(split.exit_status == 0, f"a split-K bf16 GEMM passes {split.stderr}")
+
+
+def check(kfleet: Kfleet) -> bool:
+    return product.each(kfleet, _right_kernel, _broken_kernel, _unwritten_row, _split_k, _profile)
 
 
 if __name__ == "__main__":

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
-from typing import Any, Callable, Dict, NamedTuple, NoReturn
+from typing import Any, Callable, Dict, NamedTuple, NoReturn, Sequence
 
 Json = Dict[str, Any]
 
@@ -26,7 +28,7 @@ class Outcome(NamedTuple):
 
     def good(self) -> list[Json]:
         if self.exit_status != 0:
-            errors = [record["error"] for record in self.records if record["status"] != "ok"]
+            errors = [record["error"] for record in self.records if record.get("error")]
             raise RuntimeError(f"kfleet exited with {self.exit_status}: {self.stderr} {errors[:3]}")
         return self.records
 
@@ -59,6 +61,9 @@ class Kfleet:
         (record,) = self.trace(expression, *flags, **shapes).good()
         return record
 
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._folder.name))
+
     def sweep(self, jobs: list[Json]) -> Outcome:
         path = Path(self._folder.name, "sweep.yaml")
         path.write_text(json.dumps({"name": "check", "jobs": jobs}))  # JSON is YAML
@@ -75,18 +80,46 @@ def verdict(passed: bool, text: str) -> bool:
     return passed
 
 
+def _survive(step: Callable[[Kfleet], bool], kfleet: Kfleet) -> bool:
+    try:
+        return bool(step(kfleet))
+    except Exception as error:
+        traceback.print_exc(file=sys.stdout)
+        return verdict(False, f"{step.__name__}: {type(error).__name__}: {str(error)[:200]}")
+
+
+def each(kfleet: Kfleet, *steps: Callable[[Kfleet], bool]) -> bool:
+    """Runs every step, even after one has failed or raised."""
+    return all([_survive(step, kfleet) for step in steps])
+
+
+def _name(check: Callable[[Kfleet], bool]) -> str:
+    return f"{Path(inspect.getfile(check)).stem}.{check.__name__}"
+
+
+def _chosen(checks: Sequence[Callable[[Kfleet], bool]]) -> list[Callable[[Kfleet], bool]]:
+    """Those whose names start with one of the arguments, in the arguments' order; or all."""
+    chosen = []
+    for word in sys.argv[1:] or [""]:
+        found = [check for check in checks if _name(check).startswith(word)]
+        if not found:
+            sys.exit(f"there is no check '{word}'; there are {', '.join(map(_name, checks))}")
+        chosen += found
+    return chosen
+
+
 def main(*checks: Callable[[Kfleet], bool]) -> NoReturn:
-    """Runs every check, even after one has failed."""
-    passed = True
+    chosen, failed = _chosen(checks), []
     with Kfleet() as kfleet:
         found = kfleet.warm_up()
         print("{device}, PyTorch {pytorch_version}, runtime {runtime_version}".format(**found))
         if found["gpu_arch"] == "cpu":
             sys.exit("kfleet found no GPU")
-        for check in checks:
+        for check in chosen:
             print(f"\n{sys.modules[check.__module__].__doc__}", flush=True)
-            try:
-                passed &= check(kfleet)
-            except (RuntimeError, OSError, subprocess.CalledProcessError) as error:
-                passed &= verdict(False, str(error))
-    sys.exit(0 if passed else 1)
+            start = time.perf_counter()
+            if not each(kfleet, check):
+                failed.append(_name(check))
+            print(f"{_name(check)} took {time.perf_counter() - start:.1f} s", flush=True)
+    print(f"\nFailed: {', '.join(failed)}" if failed else "\nAll passed")
+    sys.exit(1 if failed else 0)

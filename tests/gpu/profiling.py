@@ -6,7 +6,6 @@ from __future__ import annotations
 import re
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 import product
@@ -42,7 +41,8 @@ def _equals_print_out(record: Json, report: Path) -> bool:
     return passed
 
 
-def _expression(kfleet: Kfleet, folder: Path) -> bool:
+def _expression(kfleet: Kfleet) -> bool:
+    folder = kfleet.new_folder()
     first, second = folder / "first.ncu-rep", folder / "second.ncu-rep"
     fresh = kfleet.run("profile", *SOFTMAX, "--source", "--save", str(first))
     (record,) = fresh.good()
@@ -54,7 +54,8 @@ def _expression(kfleet: Kfleet, folder: Path) -> bool:
     return passed & verdict(cached, f"again from the cache, with its report: {again.seconds:.2f} s")
 
 
-def _program(kfleet: Kfleet, folder: Path) -> bool:
+def _program(kfleet: Kfleet) -> bool:
+    folder = kfleet.new_folder()
     pushed, report = folder / "program", folder / "program.ncu-rep"
     pushed.mkdir()
     source = shutil.copy(Path(__file__).with_name("two_kernels.cu"), pushed)
@@ -91,9 +92,7 @@ def _counted_trace(kfleet: Kfleet) -> bool:
 
 
 def check(kfleet: Kfleet) -> bool:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        return _expression(kfleet, folder) & _program(kfleet, folder) & _counted_trace(kfleet)
+    return product.each(kfleet, _expression, _program, _counted_trace)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,9 @@ def out_of_memory(kfleet: Kfleet) -> Outcome:
     return kfleet.trace("X + 1", X="1000000,1000000")
 
 
+FAULTS = (("device-side assert", device_assert), ("out of memory", out_of_memory))
+
+
 def is_clear_error(outcome: Outcome, words: str) -> bool:
     errors = [record["error"] for record in outcome.records if record["status"] == "error"]
     return (
@@ -36,7 +39,7 @@ def _next_trace_seconds(kfleet: Kfleet) -> float:
 def check(kfleet: Kfleet) -> bool:
     passed = True
     print(f"with no fault before it, the trace takes {_next_trace_seconds(kfleet):.2f} s")
-    for words, fault in ("device-side assert", device_assert), ("out of memory", out_of_memory):
+    for words, fault in FAULTS:
         clear, seconds = True, []
         for _ in range(ROUNDS):
             outcome = fault(kfleet)

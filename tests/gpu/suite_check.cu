@@ -1,5 +1,4 @@
-// Checks the kernels of `kfleet compile --suite` against plain loops. On a GPU:
-//   nvcc -arch=native -I cli/plan/suite tests/gpu/suite_check.cu -o check && ./check
+// Checks the kernels of `kfleet compile --suite` against plain loops. compiling.py runs it.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
@@ -15,11 +14,18 @@ namespace medium {
 
 static int compared, wrong;
 
+static void require(cudaError_t status, const char *what)
+{
+    if (status == cudaSuccess)
+        return;
+    fprintf(stderr, "%s: CUDA error %d, after %d values\n", what, int(status), compared);
+    exit(2);
+}
+
 static float *random_floats(size_t count)
 {
     float *values;
-    if (cudaMallocManaged((void **)&values, count * sizeof *values) != cudaSuccess)
-        exit(2);
+    require(cudaMallocManaged((void **)&values, count * sizeof *values), "managed memory");
     for (size_t i = 0; i < count; i++)
         values[i] = float(drand48() * 2 - 1);
     return values;
@@ -27,8 +33,8 @@ static float *random_floats(size_t count)
 
 static void await(cudaError_t launch)
 {
-    if (launch != cudaSuccess || cudaDeviceSynchronize() != cudaSuccess)
-        exit(2);
+    require(launch, "a launch");
+    require(cudaDeviceSynchronize(), "a kernel");
 }
 
 static void compare(double got, double want)

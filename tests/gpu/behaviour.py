@@ -1,0 +1,73 @@
+"""What a trace counts and refuses, and what disturbs it."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from pathlib import Path
+
+import recovery
+from product import Kfleet, each, main, verdict
+
+SQUARE = "2048,2048"
+
+
+def _geometry(kfleet: Kfleet) -> bool:
+    record = kfleet.record("X.sin().sin().relu()", X=SQUARE)
+    kernels = record["kernels"]
+    launches = sorted(kernel["launches"] for kernel in kernels)
+    total_us = sum(kernel["duration_us"] for kernel in kernels)
+    return verdict(
+        launches == [1, 2]
+        and all(kernel["grid"] and kernel["block"] and kernel["registers"] for kernel in kernels)
+        and abs(total_us - record["duration_us"]) <= 0.01,
+        f"launches {launches} have geometry, and {total_us:.3f} of {record['duration_us']} us",
+    )
+
+
+def _copy(kfleet: Kfleet) -> bool:
+    name = kfleet.record("X.cpu()", X=SQUARE)["kernels"][0]["name"]
+    return verdict(name.startswith("Memcpy DtoH"), f"a copy counts: {name}")
+
+
+def _restored_input(kfleet: Kfleet) -> bool:
+    count = len(kfleet.record("X.add_(1)", X=SQUARE)["kernels"])
+    return verdict(count == 1, f"restoring an input does not count: {count} kernel")
+
+
+def _no_launch(kfleet: Kfleet) -> bool:
+    view = "view_only" in kfleet.record("X.t()", X=SQUARE)["flags"]
+    refused = recovery.is_clear_error(kfleet.trace("X.numel()", X=SQUARE), "launched no kernel")
+    return verdict(view and refused, "only a view may launch nothing")
+
+
+def _faults(kfleet: Kfleet) -> bool:
+    passed = True
+    for words, fault in recovery.FAULTS:
+        clear = recovery.is_clear_error(fault(kfleet), words)
+        works = bool(kfleet.record("X + 1", X=SQUARE)["kernels"])
+        passed &= verdict(clear and works, f"the next job works after {words}")
+    return passed
+
+
+def _neighbour(kfleet: Kfleet) -> bool:
+    command = [sys.executable, str(Path(__file__).with_name("neighbour.py"))]
+    passed = True
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as neighbour:
+        assert neighbour.stdin and neighbour.stdout
+        for state in ("idle", "busy", "idle"):
+            neighbour.stdin.write(f"{state}\n".encode())
+            neighbour.stdin.flush()
+            assert neighbour.stdout.readline().decode().strip() == state
+            flags = kfleet.record("X @ X", X=SQUARE)["flags"]
+            right = ("gpu_busy" in flags) == (state == "busy")
+            passed &= verdict(right, f"with a neighbour that is {state}, the flags are {flags}")
+    return passed
+
+
+def check(kfleet: Kfleet) -> bool:
+    return each(kfleet, _geometry, _copy, _restored_input, _no_launch, _faults, _neighbour)
+
+
+if __name__ == "__main__":
+    main(check)
