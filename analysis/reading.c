@@ -27,6 +27,15 @@ static const struct kf_field kf_reading_fields[] = {
 };
 KF_TABLE(kf_reading);
 
+/* Code from an editable install is never served again, which says nothing against its time. */
+static bool is_disturbed(const struct kf_strings *flags)
+{
+    bool only_uncached = kf_strings_contain(flags, "unversioned_import") &&
+                         !kf_strings_contain(flags, "clock_dropped");
+    return kf_strings_contain(flags, "gpu_busy") ||
+           (kf_strings_contain(flags, KF_FLAG_DISTURBED) && !only_uncached);
+}
+
 static const char *why_unfit(const struct kf_record *record)
 {
     if (record->status == KF_STATUS_CANCELLED)
@@ -39,10 +48,7 @@ static const char *why_unfit(const struct kf_record *record)
         return "it was measured by another release's method";
     if (kf_strings_contain(&record->flags, KF_FLAG_WRONG_OUTPUT))
         return NULL; /* however disturbed its time was */
-    if (kf_strings_contain(&record->flags, KF_FLAG_DISTURBED) ||
-        kf_strings_contain(&record->flags, "gpu_busy"))
-        return "its measurement was disturbed";
-    return NULL;
+    return is_disturbed(&record->flags) ? "its measurement was disturbed" : NULL;
 }
 
 static void classify(const struct kf_record *record, struct kf_reading *reading)

@@ -13,11 +13,52 @@ struct choices {
     KF_LIST(struct choice);
 };
 
+static struct kf_report_env *plain_twin(const struct kf_contents *contents,
+                                        const struct kf_report_env *own)
+{
+    struct kf_env plain = kf_env_project(own->env, kf_kind_trace.env_parts);
+    struct kf_hash hash = kf_env_hash(&plain);
+    struct kf_report_env *twin = kf_map_get(&contents->envs_by_hash, &hash, sizeof hash);
+    return own->traces.count && twin != own ? twin : NULL;
+}
+
+/* A model's own kernels and plain ops have one total, as in `compare`. But if the packages have
+ * changed under one PyTorch, that is a comparison of its own. */
+static void join_twins(const struct kf_contents *contents)
+{
+    bool several = false;
+    KF_EACH (env, contents->envs) {
+        struct kf_report_env *twin = plain_twin(contents, *env);
+        if (!twin)
+            continue;
+        several |= twin->own != NULL;
+        twin->own = *env;
+        (*env)->joined = true;
+    }
+    KF_EACH (env, contents->envs) {
+        if (several) {
+            (*env)->own = NULL;
+            (*env)->joined = false;
+        }
+    }
+}
+
+static bool has_request(const struct kf_report_env *env, struct kf_bytes request)
+{
+    for (; env; env = env->own)
+        if (kf_map_get(&env->requests, request.data, request.size))
+            return true;
+    return false;
+}
+
 static bool have_common_request(const struct kf_report_env *a, const struct kf_report_env *b)
 {
-    KF_EACH (record, a->traces)
-        if (kf_map_get(&b->requests, record->request.data, record->request.size))
-            return true;
+    if (a->joined || b->joined)
+        return false;
+    for (; a; a = a->own)
+        KF_EACH (record, a->traces)
+            if (has_request(b, record->request))
+                return true;
     return false;
 }
 
@@ -108,11 +149,13 @@ static int compare(const struct choice *choice, bool of_batch, struct kf_buf *js
                                        .pairing = KF_PAIR_ACROSS_DEVICES};
     int rc = 0;
     for (enum kf_side side = 0; side < KF_SIDES; side++) {
-        KF_EACH (record, choice->sides[side]->traces) {
-            if (of_batch)
-                kf_comparison_expect(&comparison, record);
-            if (rc == 0)
-                rc = kf_comparison_add(&comparison, side, record, err);
+        for (const struct kf_report_env *env = choice->sides[side]; env; env = env->own) {
+            KF_EACH (record, env->traces) {
+                if (of_batch)
+                    kf_comparison_expect(&comparison, record);
+                if (rc == 0)
+                    rc = kf_comparison_add(&comparison, side, record, err);
+            }
         }
     }
     if (rc == 0 && (rc = kf_comparison_judge(&comparison, err)) == 0 && comparison.pairs)
@@ -126,6 +169,7 @@ int kf_put_comparisons(const struct kf_contents *contents, struct kf_buf *json,
                        struct kf_error *err)
 {
     struct kf_arena arena = {0};
+    join_twins(contents);
     struct choices choices = choose(&arena, &contents->envs);
     int rc = 0;
     kf_buf_putc(json, '[');

@@ -63,8 +63,8 @@ bool kf_contents_add(struct kf_contents *contents, const struct kf_record *recor
     if (record->env) {
         /* With --ncu a trace is timed as without, so ncu's version does not set it apart. */
         struct kf_env part = *record->env;
-        if (strcmp(record->kind, kf_kind_trace_ncu.name) == 0)
-            part.tool_version = NULL;
+        if (kf_kind_is(record->kind, kf_kind_trace_ncu.name) && part.tool_version)
+            part.tool_version = strstr(part.tool_version, "packages ");
         env = env_of(contents, &part);
     }
     struct kf_report_row row = {env, is_trace ? NULL : summary_of(contents, record),

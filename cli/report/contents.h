@@ -11,6 +11,9 @@ struct kf_report_env {
     size_t index;             /* in order of arrival, until kf_contents_put sorts them */
     struct kf_records traces; /* each with its row's number, from 1, for an id */
     struct kf_map requests;   /* the packed requests of those */
+    /* The same environment as a user's own code sees it, if the two are compared as one. */
+    const struct kf_report_env *own;
+    bool joined; /* it is another's `own` */
 };
 struct kf_report_envs {
     KF_LIST(struct kf_report_env *);

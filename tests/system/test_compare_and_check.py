@@ -261,18 +261,24 @@ def test_compare_across_the_two_real_pytorch_versions(local):
         {"trace": op, "shapes": {"A": [1, 2, 32, 32]}, "dtype": "float32", "l2": "warm"}
         for op in ("A @ A", attention, "torch.cumsum(A, 0)")
     ]
+    (local.folder / "mine.py").write_text("f = lambda x: x * 2\n")
+    jobs.append({**jobs[0], "trace": "mine.f(A)", "with": "mine.py", "weight": 3})
     (local.folder / "ops.yaml").write_text(json.dumps({"jobs": jobs}))
     old = local.json("sweep", "ops.yaml")
     version = old[0]["env"]["pytorch_version"]
     sides = ("pytorch=1", "pytorch=2", "--threshold", "1e6")
     assert {row["verdict"] for row in local.json("compare", *sides, status=1)} == {"missing"}
     rows = local.json("compare", *sides, "--fill", "--python", PYTHONS[2])
-    assert len(rows) == 3
+    assert len(rows) == 4
     for row in rows:
         assert row["a"]["env"]["pytorch_version"] == version
         assert row["b"]["env"]["pytorch_version"].startswith("2.")
         assert row["ratio"] == pytest.approx(row["b"]["duration_us"] / row["a"]["duration_us"])
         assert row["kernel_changed"] == ("attention" in row["op"])
+    about = re.search(r'id="about">(.*?)</script>', local("report", "-o", "-").stdout, re.DOTALL)
+    (drawn,) = json.loads(about[1])["comparisons"]
+    totals = [sum(row["weight"] * row[side]["duration_us"] for row in rows) for side in "ab"]
+    assert drawn["total_us"] == pytest.approx(totals)
     history = local("results", "--history", "--op", "attention").stdout
     assert version in history and "new: aten::" in history
     (row,) = local.json("check")

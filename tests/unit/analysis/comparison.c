@@ -137,6 +137,20 @@ TEST(an_imported_time_does_not_hide_a_later_failure)
     assert_true(passes());
 }
 
+TEST(code_that_is_not_cached_still_has_a_time)
+{
+    static const char *const others[] = {"unsteady", "clock_dropped", "gpu_busy"};
+    for (size_t i = 0; i < KF_COUNT(others); i++) {
+        struct kf_record record = timed("op", NEW, 10);
+        record.flags = (struct kf_strings){
+            (const char *[]){KF_FLAG_DISTURBED, "unversioned_import", others[i]}, 3, 0};
+        start(KF_PAIR_BY_DEVICE);
+        add(KF_SIDE_A, timed("op", OLD, 10));
+        add(KF_SIDE_B, record);
+        assert_int_equal(passes(), i == 0);
+    }
+}
+
 TEST(no_pair_is_no_pass)
 {
     start(KF_PAIR_BY_DEVICE);
@@ -259,6 +273,7 @@ int main(void)
         UNIT(kernels_differ_by_name_or_launches_but_not_by_order),
         UNIT(only_a_fault_that_a_had_too_is_excused),
         UNIT(an_imported_time_does_not_hide_a_later_failure),
+        UNIT(code_that_is_not_cached_still_has_a_time),
         UNIT(no_pair_is_no_pass),
         UNIT(a_point_that_could_not_be_built_blocks),
         UNIT(devices_are_set_against_each_other_only_when_asked),
