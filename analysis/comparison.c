@@ -86,15 +86,15 @@ static void take_label(struct kf_comparison *comparison, struct kf_compared_requ
 }
 
 /* A failure of A's must not hide that A can do it: that would excuse a failure of B's. */
-static bool displaces(const struct kf_reading *new, const struct kf_compared_entry *old)
+static bool displaces(const struct kf_reading *later, const struct kf_compared_entry *old)
 {
-    if (new->outcome == KF_READING_UNFIT)
+    if (later->outcome == KF_READING_UNFIT)
         return old->reading->outcome == KF_READING_UNFIT;
     /* An imported result has no batch, and arrives later than it was measured. */
-    if (!new->batch && old->reading->outcome != KF_READING_UNFIT && old->side == KF_SIDE_B &&
-        new->measured_at.value < old->reading->measured_at.value)
+    if (!later->batch && old->reading->outcome != KF_READING_UNFIT && old->side == KF_SIDE_B &&
+        later->measured_at.value < old->reading->measured_at.value)
         return false;
-    return old->side == KF_SIDE_B || new->outcome == KF_READING_TIMED ||
+    return old->side == KF_SIDE_B || later->outcome == KF_READING_TIMED ||
            old->reading->outcome != KF_READING_TIMED;
 }
 

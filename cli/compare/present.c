@@ -71,9 +71,9 @@ static void recall_offers(struct kf_arena *arena, struct kf_store *store,
         if (!row->host.state || strcmp(row->host.name, present->only_host) != 0)
             continue;
         KF_EACH (offer, row->host.state->offers) {
-            bool wanted = kf_is_own_trace(offer->kind) ||
-                          (strcmp(offer->kind, kf_kind_trace.name) == 0 &&
-                           kf_selector_takes_env(selector, &offer->env));
+            bool wanted =
+                kf_is_own_trace(offer->kind) || (strcmp(offer->kind, kf_kind_trace.name) == 0 &&
+                                                 kf_selector_takes_env(selector, &offer->env));
             if (wanted && kf_offer_is_current(offer))
                 note(arena, present, offer->kind, &offer->env);
         }

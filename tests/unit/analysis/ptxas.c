@@ -91,7 +91,8 @@ TEST(a_function_that_is_compiled_by_itself_adds_to_no_kernel)
             "    488 bytes stack frame, 516 bytes spill stores, 512 bytes spill loads\n%s",
             cases[i][0], cases[i][1]));
         assert_known(output.kernels.items[0].spill_bytes, 0);
-        assert_contains((const char *)output.diagnostics.data, "heavy, compiled apart from the kernels: 516");
+        assert_contains((const char *)output.diagnostics.data,
+                        "heavy, compiled apart from the kernels: 516");
     }
 }
 
