@@ -71,11 +71,13 @@ static void recall_offers(struct kf_arena *arena, struct kf_store *store,
         if (!row->host.state || strcmp(row->host.name, present->only_host) != 0)
             continue;
         KF_EACH (offer, row->host.state->offers) {
-            bool wanted =
-                kf_is_own_trace(offer->kind) || (strcmp(offer->kind, kf_kind_trace.name) == 0 &&
-                                                 kf_selector_takes_env(selector, &offer->env));
-            if (wanted && kf_offer_is_current(offer))
+            if (!kf_kind_is(offer->kind, kf_kind_trace.name) || !kf_offer_is_current(offer))
+                continue;
+            if (kf_is_own_trace(offer->kind))
                 note(arena, present, offer->kind, &offer->env);
+            /* It offers only the kinds that were asked for, so any of them speaks for all. */
+            if (kf_selector_takes_env(selector, &offer->env))
+                note(arena, present, kf_kind_trace.name, &offer->env);
         }
     }
 }
