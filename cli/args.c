@@ -1,5 +1,6 @@
 #include "cli/args.h"
 
+#include "cli/plan/tokens.h"
 #include "common/text.h"
 
 #include <ctype.h>
@@ -34,6 +35,9 @@ static int unknown_flag(const struct kf_option *const *tables, const char *name,
                         struct kf_error *err)
 {
     struct kf_nearest nearest = {.word = name};
+    if (find_option(tables, "on", 0) && kf_word_among(name, "device gpu host stack target"))
+        return kf_fail(err, -EINVAL, "unknown flag --%s; choose where with --on %s=...", name,
+                       name);
     for (; *tables; tables++) {
         for (const struct kf_option *option = *tables; option->name; option++) {
             kf_nearest_offer(&nearest, option->name);

@@ -1,6 +1,7 @@
 /* Finds the command, reads its flags, runs it, and turns the outcome into an exit status. */
 #include "agent/agent.h"
 #include "cli/help.h"
+#include "cli/plan/tokens.h"
 #include "common/text.h"
 #include "proto/link.h"
 
@@ -18,6 +19,23 @@ static int words_of(const struct kf_command *command, const struct kf_strings *w
     if (!command->name[first])
         return 1;
     return words->count > 1 && strcmp(command->name + first + 1, words->items[1]) == 0 ? 2 : 0;
+}
+
+/* Other tools' words for a command. By spelling alone, undrain would lead to drain. */
+static const char *command_meant_by(const char *word)
+{
+    static const char *const synonyms[][2] = {
+        {"resume", "undrain uncordon"},
+        {"drain", "cordon"},
+        {"trace", "bench benchmark time"},
+        {"compare", "diff"},
+        {"cancel", "kill"},
+        {"batches", "jobs queue"},
+    };
+    for (size_t i = 0; i < KF_COUNT(synonyms); i++)
+        if (kf_word_among(word, synonyms[i][1]))
+            return synonyms[i][0];
+    return NULL;
 }
 
 /* Removes its name from the words. */
@@ -42,6 +60,7 @@ static int find_command(struct kf_arena *arena, struct kf_strings *words,
                 kf_nearest_offer(&nearest, kf_arena_copy(arena, name, strcspn(name, " ")));
         }
     }
+    nearest.best = kf_text_or(command_meant_by(first), nearest.best);
     if (!seconds.count)
         return kf_fail(err, -EINVAL, "unknown command '%.80s'%s", first,
                        nearest.best ? kf_nearest_hint(&nearest) : "; `kfleet --help` lists them");
@@ -60,16 +79,26 @@ static bool has_options(const struct kf_command *command, const struct kf_option
     return false;
 }
 
+static const char *spare_word_hint(const struct kf_command *command, const struct kf_args *args,
+                                   const char *word)
+{
+    if (word[0] != '=' && strchr(word, '='))
+        KF_EACH (arg, args->given)
+            if (arg->value && kf_text_starts(arg->option->value, "NAME="))
+                return " (repeat the flag before each NAME=)";
+    if (command->takes_command)
+        return " (a command goes after --)";
+    return command->most_words ? " (quote what has spaces)" : "";
+}
+
 static int check_words(const struct kf_command *command, const struct kf_args *args,
                        struct kf_error *err)
 {
-    if (args->words.count > command->most_words)
-        return kf_fail(err, -EINVAL, "'%.200s' is one word too many%s; usage: kfleet %s %s",
-                       args->words.items[command->most_words],
-                       command->takes_command ? " (a command goes after --)"
-                       : command->most_words  ? " (quote what has spaces)"
-                                              : "",
-                       command->name, command->usage);
+    if (args->words.count > command->most_words) {
+        const char *word = args->words.items[command->most_words];
+        return kf_fail(err, -EINVAL, "'%.200s' is one word too many%s; usage: kfleet %s %s", word,
+                       spare_word_hint(command, args, word), command->name, command->usage);
+    }
     if (args->words.count < command->least_words ||
         (args->command.count && !command->takes_command))
         return kf_fail(err, -EINVAL, "usage: kfleet %s %s", command->name, command->usage);

@@ -175,6 +175,9 @@ static int run_stop(struct kf_context *context, struct kf_error *err)
     if (rc < 0 || (rc = kf_embedded_stop(context->arena, home, err)) < 0)
         return rc;
     kf_say(rc ? "stopped" : "nothing was running");
+    if (*kf_text_or(getenv("KFLEET_CONFIG"), ""))
+        kf_tell("that is about this machine's own daemons; the fleet of KFLEET_CONFIG is left "
+                "alone, and its daemons stop on SIGTERM");
     return 0;
 }
 

@@ -150,9 +150,9 @@ static int run_init(struct kf_context *context, struct kf_error *err)
     if (rc == 0)
         kf_say("Made a fleet in %s. Next:\n"
                "  kfleet coordinator --config %s\n"
-               "  export KFLEET_CONFIG=%s/admin.yaml\n"
+               "  export KFLEET_CONFIG=%s\n"
                "  kfleet enrol HOST --role agent -o HOST.yaml",
-               name, path, name);
+               name, path, kf_path_absolute(context->arena, name, "admin.yaml"));
     return rc;
 }
 

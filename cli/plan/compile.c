@@ -132,6 +132,10 @@ static int read_files(struct kf_arena *arena, const struct kf_args *args, const 
     struct kf_source_tree tree;
     if (!args->words.count)
         return kf_fail(err, -EINVAL, "name a source and its headers, or a suite");
+    KF_EACH (word, args->words)
+        if (**word == '-')
+            return kf_fail(err, -EINVAL, "the compiler's flags go last, after --, as in: -- %.200s",
+                           *word);
     if (kf_source_tree_of(arena, folder, &args->words, &tree, err) < 0)
         return -EINVAL;
     *sources = tree.sources;

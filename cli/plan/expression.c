@@ -60,6 +60,12 @@ static int unknown_name(const struct writer *writer, const struct kf_token *toke
         kf_nearest_offer(&nearest, axis->name);
     kf_nearest_offer(&nearest, "torch");
     kf_nearest_offer(&nearest, "F");
+    if (kf_text_equal(token[1].text, "(") && !nearest.best)
+        return kf_fail(writer->err, -EINVAL,
+                       "unknown name '%.80s'; name a function with its module, as in %.80s.%.80s",
+                       name, kf_text_or(scope->own_module, "torch"), name);
+    if (kf_text_equal(token[1].text, ".") && kf_word_among(name, "nn linalg fft special ops"))
+        return kf_fail(writer->err, -EINVAL, "unknown name '%s'; write torch.%s", name, name);
     return kf_fail(
         writer->err, -EINVAL,
         "unknown name '%.80s'%s it is a tensor, give its shape: --shape %.80s=DIMS%s", name,

@@ -11,6 +11,7 @@
 struct kf_scope {
     struct kf_strings tensors; /* shapes, lets and the user's own modules */
     struct kf_axes *axes;
+    const char *own_module; /* one of those modules, for advice; or NULL */
 };
 
 struct kf_expression {

@@ -237,6 +237,9 @@ int kf_plan_from_file(struct kf_arena *arena, const struct kf_planner *const *pl
     int rc = kf_yaml_load(arena, path, &root, err);
     if (rc != 0)
         return rc;
+    if (kf_yaml_get(root, "traceEvents"))
+        return kf_fail(err, -EINVAL,
+                       "%s is a profiler's trace; `kfleet import` makes a sweep file of it", path);
     if (root->type == KF_YAML_MAP)
         rc = read_options(&reader, tables, (struct kf_strings){keys, 1, 0}, root, &reader.shared);
     if (rc < 0)

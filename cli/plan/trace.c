@@ -127,7 +127,7 @@ static int parse_modules(struct kf_arena *arena, const struct kf_args *args, con
             return kf_arg_fail(kf_args_find(args, "with"), err,
                                "in an expression, %s is already a module; rename yours", *name);
         if (kf_axes_find(state->scope.axes, *name) < 0)
-            *KF_PUSH(arena, &state->scope.tensors) = *name;
+            state->scope.own_module = *KF_PUSH(arena, &state->scope.tensors) = *name;
     }
     return rc;
 }

@@ -118,7 +118,7 @@ static void set_cells(struct kf_arena *arena, struct kf_sheet *sheet, const stru
     unsigned words = KF_COLUMN_SHRINKS;
     kf_sheet_set(sheet, "verdict", 0, kf_verdict_names[row->verdict]);
     kf_sheet_set(sheet, "name", words, row->label.name);
-    kf_sheet_set(sheet, "op", words, row->request->expression);
+    kf_sheet_set(sheet, "op", words, kf_trace_short_op(row->request->expression));
     kf_sheet_set(sheet, "inputs", words, inputs_of(row));
     kf_sheet_set(sheet, "A", KF_COLUMN_NUMBER, time_of(arena, a));
     kf_sheet_set(sheet, "B", KF_COLUMN_NUMBER, time_of(arena, b));

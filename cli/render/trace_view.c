@@ -198,13 +198,20 @@ static const char *describe_inputs(struct kf_arena *arena, const struct kf_trace
     return kf_buf_finish(&text, arena).data;
 }
 
-static void set_request(const struct kf_subject *subject, struct kf_sheet *sheet)
+const char *kf_trace_short_op(const char *expression)
+{
+    bool is_aten = expression && kf_text_starts(expression, "torch.ops.aten.");
+    return is_aten ? expression + strlen("torch.ops.") : expression;
+}
+
+static void set_request(const struct kf_subject *subject, bool exact, struct kf_sheet *sheet)
 {
     const struct kf_trace_request *request = subject->request;
+    const char *op = request ? request->expression : NULL;
     const struct kf_pairs *axes = &subject->record->label.axes;
     const unsigned key = KF_COLUMN_KEY | KF_COLUMN_HOISTS | KF_COLUMN_SHRINKS;
     kf_sheet_section(sheet, KF_SECTION_SUBJECT);
-    kf_sheet_set(sheet, "op", key, request ? request->expression : NULL);
+    kf_sheet_set(sheet, "op", key, exact ? op : kf_trace_short_op(op));
 
     /* An axis of this name shares the column, and has filled it already. */
     kf_sheet_section(sheet, KF_SECTION_AXES);
@@ -226,7 +233,7 @@ static const char *primary_kernel(const struct kf_trace_result *result)
 static void values(const struct kf_subject *subject, struct kf_sheet *sheet)
 {
     struct kf_roofline roofline = kf_trace_roofline(subject);
-    set_request(subject, sheet);
+    set_request(subject, true, sheet);
     kf_sheet_set_fields(sheet, &timing_table, subject->result);
     kf_sheet_set(sheet, "kernel", 0, subject->result ? primary_kernel(subject->result) : NULL);
     kf_sheet_set_fields(sheet, &kf_roofline_table, &roofline);
@@ -253,7 +260,7 @@ static void cells(struct kf_subject *subject, struct kf_sheet *sheet)
     struct kf_opt_float nearest = {roofline.compute_pct.has || roofline.memory_pct.has,
                                    fmax(roofline.compute_pct.value, roofline.memory_pct.value)};
     const struct kf_trace_request *request = subject->request;
-    set_request(subject, sheet);
+    set_request(subject, false, sheet);
     kf_sheet_section(sheet, KF_SECTION_DETAILS);
     kf_sheet_set(sheet, "against", KF_COLUMN_KEY | KF_COLUMN_HOISTS | KF_COLUMN_SHRINKS,
                  request ? kf_text_or(request->against, "") : NULL);

@@ -14,6 +14,8 @@ const char *kf_trace_input_options(struct kf_arena *arena, const struct kf_trace
 const char *kf_trace_options(struct kf_arena *arena, const struct kf_trace_request *request);
 /* Without the words that most of PyTorch's kernels share. */
 const char *kf_trace_short_name(struct kf_arena *arena, const char *kernel);
+/* For people's tables, where a column cut short would show only `torch.ops.aten.`. Takes NULL. */
+const char *kf_trace_short_op(const char *expression);
 
 extern const char kf_trace_wall_note[];
 

@@ -6,6 +6,8 @@ import subprocess
 import pytest
 from rig import MATMUL, PYTHONS, RELEASE, ROOT, Kfleet
 
+SOFTMAX = ROOT / "configs/examples/softmax.py"
+
 
 def test_every_command_has_help_with_an_example(local):
     names = re.findall(r"^  (\w+(?: \w+)?)  ", local("--help").stdout, re.MULTILINE)
@@ -22,6 +24,13 @@ def test_every_command_has_help_with_an_example(local):
         (("cache", "stast"), "did you mean 'stats'"),
         (("trace", "A", "--shpae", "A=4"), "did you mean --shape"),
         (("trace", "A", "+", "A"), "quote"),
+        (("undrain", "a"), "did you mean 'resume'"),
+        (("trace", "A @ B", "--shape", "A=4", "B=4"), "repeat the flag"),
+        (("trace", *MATMUL, "--device", "H100"), "--on device="),
+        (("trace", "nn.functional.relu(A)", "--shape", "A=4"), "write torch.nn"),
+        (("trace", "relu(A)", "--shape", "A=4"), "as in torch.relu"),
+        (("trace", "fused(A)", "--shape", "A=4", "--with", SOFTMAX), "as in softmax.fused"),
+        (("compile", "kernel.cu", "-O3"), "after --, as in: -- -O3"),
         (("trace",), "usage: kfleet trace"),
         (("run", "true"), "goes after --"),
         (("run", "--on", "locl", "--", "true"), "did you mean 'local'"),
@@ -34,6 +43,27 @@ def test_every_command_has_help_with_an_example(local):
 def test_a_mistake_gets_advice_and_status_2(local, argv, advice):
     done = local(*argv, status=2)
     assert advice in done.stderr and done.stdout == ""
+
+
+def test_sweep_sends_a_profilers_trace_to_import(local):
+    (local.folder / "trace.json").write_text('{"schemaVersion": 1, "traceEvents": []}')
+    assert "kfleet import" in local("sweep", "trace.json", status=2).stderr
+
+
+def test_the_key_that_init_names_is_found_from_any_folder(local):
+    advice = local("init", "fleet", "--listen", "tcp://127.0.0.1:1").stdout
+    assert f"KFLEET_CONFIG={local.folder}/fleet/admin.yaml\n" in advice
+
+
+def test_stop_does_not_claim_to_have_stopped_a_fleet(fleet):
+    assert "is left alone" in fleet("stop").stderr
+    assert fleet("stop", env={"KFLEET_CONFIG": None}).stderr == ""
+
+
+def test_a_table_names_imported_ops_by_what_tells_them_apart(local):
+    op = ("torch.ops.aten.neg.default(X)", "--shape", "X=N", "--axis", "N=1,2", "--dtype", "fp32")
+    assert "op: aten.neg.default(X)" in local("trace", *op).stdout
+    assert op[0] in local("trace", *op, "--csv").stdout
 
 
 def test_the_release_build_needs_only_glibc_2_34():
