@@ -42,13 +42,19 @@ need_packages() {
         -o DPkg::Lock::Timeout=300 --no-install-recommends "${missing[@]}"
 }
 
+conda_installer() {
+    command -v micromamba || command -v mamba || command -v conda
+}
+conda_advice="Debian does not package an installer for conda-forge. Get micromamba, which is one file \
+(see \"Micromamba Installation\" in Mamba's manual), and put it on PATH, as in /usr/local/bin. \
+mamba or conda will do too."
+
 # need_conda NAME PACKAGE... makes the environment $tools/NAME from conda-forge.
 need_conda() {
     local prefix=$tools/$1 installer
     shift
     [ "$(cat "$prefix/.kfleet-packages" 2>/dev/null)" = "$*" ] && return
-    installer=$(command -v micromamba || command -v mamba || command -v conda) ||
-        fail "The tests take $* from conda-forge: install micromamba, mamba or conda."
+    installer=$(conda_installer) || fail "This needs $* from conda-forge. $conda_advice"
     echo "Installing $* from conda-forge" >&2
     rm -rf "$prefix"
     quietly "$installer" create -y -q -p "$prefix" --override-channels -c conda-forge "$@"
