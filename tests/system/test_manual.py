@@ -23,11 +23,11 @@ NOT_KFLEET = r"scripts/|tests/|cmake |python3 -m pytest |sudo apt |systemctl |po
 # These go to the fleet of stand-in GPUs. The rest run on the CPU.
 NEEDS_GPUS = (
     r"H100|B200|MI300X|--gpu |\w:5\b|pytorch=|BATCH|"
-    r"profile\b(?! --import \S+(txt|csv))|--ncu|softmax\.py"
+    r"profile\b(?! --import \S+(txt|csv))|--ncu|softmax\.py|decode\.yaml"
 )
 # Planned with --dry-run and not run: they take minutes, or install a service.
 PLANNED_ONLY = r"--suite|suite:|kfleet deploy"
-# On the CPU, an example with these is planned as it is written, and run at the smaller size.
+# An example with these is planned as it is written, and run at the smaller size.
 SMALLER = {r"\b4096\b": "64", r"\b14336\b": "96", r"\.\.(256|512)\b": "..2"}
 # An example that names the left needs the right to have been done, unless its page did it.
 OWN_FLEET = ("kfleet init fleet", "kfleet coordinator --config fleet/fleet.yaml")
@@ -143,24 +143,24 @@ class Reader:
         elif re.search(PLANNED_ONLY, about):
             self.shell(with_flags(line, "--dry-run"))
         elif re.search(NEEDS_GPUS, about) and "KFLEET_CONFIG" not in self.env:
-            self.run_on_gpus(line, command[1], about)
+            self.run_on_gpus(line, command[1], subject)
         else:
-            self.run_on_cpu(line, command[1], subject)
+            self.run(line, command[1], subject)
 
-    def run_on_gpus(self, line, command, about):
+    def run_on_gpus(self, line, command, subject):
         lab = self.world.lab
         line = re.sub(BATCH_ID, lambda _: lab.new_batch(), line)
         needs_place = "--on SELECTOR" in HELP[command] and "--fresh" in HELP[command]
-        if needs_place and not re.search("--on |targets:", about):
+        if needs_place and not re.search("--on |targets:", line + subject):
             line = with_flags(line, "--on H100")
-        self.shell(line, KFLEET_CONFIG=lab.env["KFLEET_CONFIG"])
+        self.run(line, command, subject, KFLEET_CONFIG=lab.env["KFLEET_CONFIG"])
 
-    def run_on_cpu(self, line, command, subject):
+    def run(self, line, command, subject, **variables):
         if smaller(line + subject) != line + subject and "--dry-run" in HELP[command]:
-            self.shell(with_flags(line, "--dry-run"))
+            self.shell(with_flags(line, "--dry-run"), **variables)
         if subject:
             write(self.folder / "block.yaml", smaller(subject))
-        self.shell(smaller(line))
+        self.shell(smaller(line), **variables)
 
     def follow_yaml(self, text):
         if isinstance(yaml.safe_load(text), list):
