@@ -30,7 +30,7 @@ class Soak:
     def __init__(self, fleet, victim):
         self.fleet, self.victim = fleet, victim
         self.random = random.Random(victim)
-        self.tally = Counter()
+        self.tally, self.files = Counter(), set()
         self.temporary = fleet.folder / "tmp"
         self.temporary.mkdir()
         fleet.env.update(TMPDIR=str(self.temporary), CUDA_VISIBLE_DEVICES="")
@@ -104,7 +104,9 @@ class Soak:
             figures[f"{name} descriptors"] = len(os.listdir(f"/proc/{pid}/fd"))
         figures["processes"] = sum(map(self.is_ours, Path("/proc").glob("[0-9]*")))
         folders = (self.temporary, self.fleet.home, self.fleet.state)
-        figures["files"] = sum(len(list(folder.rglob("*"))) for folder in folders)
+        files = {str(path.relative_to(self.fleet.folder)) for f in folders for path in f.rglob("*")}
+        self.new_files, self.files = sorted(files - self.files), files
+        figures["files"] = len(files)
         return figures
 
     def is_ours(self, process):
@@ -124,7 +126,7 @@ def soak(victim):
     with bench.temporary(rig.Fleet) as fleet:
         run = Soak(fleet, victim)
         early, late = run.run_for(SECONDS / 4), run.run_for(SECONDS * 3 / 4)
-        return run.tally, early, late
+        return run, early, late
 
 
 def nothing_grows():
@@ -132,8 +134,9 @@ def nothing_grows():
     victims = ("other", "coordinator")
     with ThreadPoolExecutor() as pool:
         outcomes = list(pool.map(soak, victims))
-    for victim, (tally, early, late) in zip(victims, outcomes):
-        print(f"Killing {'a second agent' if victim == 'other' else 'the coordinator'}: {tally}")
+    for victim, (run, early, late) in zip(victims, outcomes):
+        print(f"Killing {'a second agent' if victim == 'other' else 'the coordinator'}: ", end="")
+        print(dict(run.tally), "\nNew files:", run.new_files)
         for name, before in early.items():
             # A slot's idle worker, with its supervisor and their pipes, comes and goes.
             slack = 1 if name.endswith("MB") else 4
