@@ -86,14 +86,15 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
 
 void kf_nearest_offer(struct kf_nearest *nearest, const char *candidate)
 {
-    size_t length = strlen(nearest->word);
-    if (length > LONGEST_WORD || strlen(candidate) > LONGEST_WORD)
+    size_t length = strlen(nearest->word), other = strlen(candidate);
+    size_t allowed = (length + 1) / 3 + (length > 3);
+    bool begins = length >= 3 && strncasecmp(candidate, nearest->word, length) == 0;
+    /* Each point of a sweep may ask, so the hopeless are not measured. */
+    bool hopeless = KF_MAX(length, other) - KF_MIN(length, other) > allowed && !begins;
+    if (hopeless || length > LONGEST_WORD || other > LONGEST_WORD)
         return;
-    size_t distance = edit_distance(nearest->word, length, candidate, strlen(candidate));
-    bool near = distance <= (length + 1) / 3 + (length > 3);
-    if (!near && length >= 3 && strncasecmp(candidate, nearest->word, length) == 0)
-        near = true;
-    if (near && (!nearest->best || distance < nearest->distance)) {
+    size_t distance = edit_distance(nearest->word, length, candidate, other);
+    if ((begins || distance <= allowed) && (!nearest->best || distance < nearest->distance)) {
         nearest->best = candidate;
         nearest->distance = distance;
     }
