@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { ENVS_TOLD = 6 };
+enum { ENVS_TOLD = 6, LEAST_DOUBT_US = 1 };
 
 const char *const kf_verdict_names[] = {"same", "faster", "slower", "failed", "missing", NULL};
 
@@ -143,6 +143,12 @@ static void judge_times(const struct kf_comparison *comparison, struct kf_compar
     row->blocks = change > 0;
     row->noisy = !change && fabs(after - before) * 100 > comparison->threshold_pct * before;
     row->note = row->noisy ? "within the noise" : NULL;
+    /* Noise that can hide a doubling shows nothing, and so must not pass a gate. */
+    if (row->noisy && after > 2 * before && after - before > LEAST_DOUBT_US) {
+        row->verdict = KF_VERDICT_MISSING;
+        row->blocks = true;
+        row->note = "too noisy to judge; measure it again with --fill";
+    }
 }
 
 static const char *why_absent(struct kf_arena *arena, const struct kf_compared *row,

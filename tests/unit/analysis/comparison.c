@@ -65,6 +65,19 @@ TEST(a_change_must_pass_the_threshold_and_the_noise)
     }
 }
 
+TEST(noise_that_hides_a_doubling_does_not_pass)
+{
+    for (int us = 150; us <= 250; us += 100) {
+        struct kf_trace_result wild = {us, 10, .noise_pct = KF_SOME_FLOAT(90)};
+        struct kf_record after = timed("op", NEW, us);
+        after.result = kf_pack(&arena, &kf_trace_result_table, &wild);
+        start(KF_PAIR_BY_DEVICE);
+        add(KF_SIDE_A, timed("op", OLD, 100));
+        add(KF_SIDE_B, after);
+        assert_int_equal(passes(), us == 150);
+    }
+}
+
 TEST(kernels_differ_by_name_or_launches_but_not_by_order)
 {
     struct kf_trace_kernel ours[] = {{"x", .launches = 1}, {"y", .launches = 2}};
@@ -270,6 +283,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         UNIT(a_change_must_pass_the_threshold_and_the_noise),
+        UNIT(noise_that_hides_a_doubling_does_not_pass),
         UNIT(kernels_differ_by_name_or_launches_but_not_by_order),
         UNIT(only_a_fault_that_a_had_too_is_excused),
         UNIT(an_imported_time_does_not_hide_a_later_failure),
