@@ -30,6 +30,10 @@ static int add_page(void *context, const struct kf_page *page, struct kf_error *
             rc = kf_history_add(&listing->history, record, err);
         } else {
             record->position = page->info ? record->position : listing->count;
+            /* Weights belong to one sweep; over the whole cache their total would mean nothing. */
+            if (!page->info && listing->out->format != KF_FORMAT_JSON &&
+                listing->out->format != KF_FORMAT_CSV)
+                record->label.weight = (struct kf_opt_float){0};
             listing->count++;
             rc = kf_renderer_add(listing->renderer, record, err);
         }

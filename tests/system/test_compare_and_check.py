@@ -279,6 +279,7 @@ def test_compare_across_the_two_real_pytorch_versions(local):
     (drawn,) = json.loads(about[1])["comparisons"]
     totals = [sum(row["weight"] * row[side]["duration_us"] for row in rows) for side in "ab"]
     assert drawn["total_us"] == pytest.approx(totals)
+    assert "Weighted total" not in local("results").stdout  # weights belong to one sweep
     history = local("results", "--history", "--op", "attention").stdout
     assert version in history and "new: aten::" in history
     (row,) = local.json("check")
