@@ -117,7 +117,7 @@ static double spread_us(const struct kf_reading *reading)
     return deviation * KF_MAX(1, MEDIAN_ERRORS / sqrt((double)KF_MAX(reading->runs.value, 1)));
 }
 
-double kf_reading_noise_us(const struct kf_reading *a, const struct kf_reading *b)
+static double noise_us(const struct kf_reading *a, const struct kf_reading *b)
 {
     double first = spread_us(a), second = spread_us(b); /* hypot would need glibc 2.35 */
     return KF_MAX(sqrt(first * first + second * second), TICK_US);
@@ -127,7 +127,7 @@ int kf_reading_change(const struct kf_reading *a, const struct kf_reading *b, do
 {
     double difference = b->duration_us.value - a->duration_us.value;
     if (fabs(difference) * 100 <= threshold_pct * a->duration_us.value ||
-        fabs(difference) <= kf_reading_noise_us(a, b))
+        fabs(difference) <= noise_us(a, b))
         return 0;
     return difference > 0 ? 1 : -1;
 }

@@ -31,8 +31,6 @@ int kf_reading_of(struct kf_arena *arena, const struct kf_record *record, struct
 
 /* The rest take timed readings. */
 
-/* The difference in microseconds that chance explains. */
-double kf_reading_noise_us(const struct kf_reading *a, const struct kf_reading *b);
 /* 1 if b is slower than a by more than both the threshold and the noise, -1 if faster, else 0. */
 int kf_reading_change(const struct kf_reading *a, const struct kf_reading *b, double threshold_pct);
 /* Whether they differ in which kernels ran, or how often. */

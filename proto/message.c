@@ -24,11 +24,6 @@ static const struct kf_field kf_refusal_fields[] = {
 };
 KF_TABLE(kf_refusal);
 
-const char *kf_message_name(enum kf_message_type type)
-{
-    return messages[type].name;
-}
-
 bool kf_message_allowed(enum kf_message_type type, enum kf_role role)
 {
     return messages[type].senders & 1U << role;

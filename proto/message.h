@@ -65,7 +65,6 @@ struct kf_message {
     enum kf_message_type known; /* follows from type */
 };
 
-const char *kf_message_name(enum kf_message_type type);
 bool kf_message_allowed(enum kf_message_type type, enum kf_role role);
 
 /* `table` may be NULL for an empty body. -E2BIG past KF_MAX_MESSAGE. */

@@ -264,8 +264,8 @@ static int explain_nothing(const struct kf_timeline *timeline, const struct kf_m
                    model->gaps.items[0]->name, model->gaps.items[0]->reason);
 }
 
-int kf_model_build(struct kf_arena *arena, const struct kf_timeline *timeline,
-                   struct kf_model_options options, struct kf_model *ret, struct kf_error *err)
+static int build_model(struct kf_arena *arena, const struct kf_timeline *timeline,
+                       struct kf_model_options options, struct kf_model *ret, struct kf_error *err)
 {
     struct builder builder = {.arena = arena,
                               .timeline = timeline,
@@ -298,5 +298,5 @@ int kf_model_read(struct kf_arena *arena, FILE *file, struct kf_model_options op
 {
     struct kf_timeline timeline;
     int rc = kf_timeline_read(arena, file, KF_JSON_MAX_BYTES, &timeline, err);
-    return rc != 0 ? rc : kf_model_build(arena, &timeline, options, ret, err);
+    return rc != 0 ? rc : build_model(arena, &timeline, options, ret, err);
 }

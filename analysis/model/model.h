@@ -40,9 +40,6 @@ struct kf_model {
     bool lacks_scalars, lacks_strides;
 };
 
-/* Fails, saying why, if the trace gives no entry. */
-int kf_model_build(struct kf_arena *arena, const struct kf_timeline *timeline,
-                   struct kf_model_options options, struct kf_model *ret, struct kf_error *err);
 /* The same from JSON, plain or gzipped. fmemopen makes a stream of bytes. */
 int kf_model_read(struct kf_arena *arena, FILE *file, struct kf_model_options options,
                   struct kf_model *ret, struct kf_error *err);

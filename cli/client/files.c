@@ -1,13 +1,11 @@
 #include "cli/client/files.h"
 
-#include "common/stream.h"
 #include "common/text.h"
 #include "proto/kinds/compile.h"
 #include "proto/transfer/tree.h"
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -116,17 +114,6 @@ int kf_save_artifact(struct kf_client *client, const struct kf_file *file, const
     if (rc == 0 && (rc = fetch(client, file, saved.fd, err)) == 0)
         rc = kf_new_file_commit(&saved, err);
     kf_new_file_abandon(&saved);
-    return rc < 0 ? kf_wrap(err, rc, "cannot fetch %.300s", file->path) : 0;
-}
-
-int kf_read_artifact(struct kf_client *client, struct kf_arena *arena, const struct kf_file *file,
-                     struct kf_bytes *ret, struct kf_error *err)
-{
-    int fd = memfd_create("artifact", MFD_CLOEXEC);
-    int rc = fd < 0 ? kf_fail_errno(err, "cannot make a file") : fetch(client, file, fd, err);
-    if (rc == 0 && kf_read_at(arena, fd, 0, (size_t)lseek(fd, 0, SEEK_CUR), ret) < 0)
-        rc = kf_fail(err, -EIO, "cannot read it back");
-    kf_close(&fd);
     return rc < 0 ? kf_wrap(err, rc, "cannot fetch %.300s", file->path) : 0;
 }
 

@@ -19,9 +19,6 @@ int kf_save_artifacts(struct kf_client *client, const struct kf_record *record, 
 /* One of kf_record_artifacts, whole or not at all, at any path. */
 int kf_save_artifact(struct kf_client *client, const struct kf_file *file, const char *path,
                      struct kf_error *err);
-/* The data is followed by a NUL. */
-int kf_read_artifact(struct kf_client *client, struct kf_arena *arena, const struct kf_file *file,
-                     struct kf_bytes *ret, struct kf_error *err);
 
 /* Where a job's files go: `folder` (NULL: the current one), or its subfolder among several jobs. */
 const char *kf_job_folder(struct kf_arena *arena, const char *folder,

@@ -141,7 +141,7 @@ static const struct kf_profile_advice *best_advice(const struct kf_profile_kerne
     return best;
 }
 
-void kf_profile_values(const struct kf_profile_kernel *kernel, struct kf_sheet *sheet)
+static void launch_values(const struct kf_profile_kernel *kernel, struct kf_sheet *sheet)
 {
     /* The job has an id and a name of its own. */
     for (size_t i = 0; i < kf_profile_kernel_table.count; i++) {
@@ -236,7 +236,7 @@ static const struct kf_profile_kernel *start_row(const struct kf_subject *subjec
 static void values(const struct kf_subject *subject, struct kf_sheet *sheet)
 {
     const struct kf_profile_result *result = subject->result;
-    kf_profile_values(start_row(subject, sheet), sheet);
+    launch_values(start_row(subject, sheet), sheet);
     kf_sheet_set(sheet, "gpu", 0, result ? result->gpu : NULL);
 }
 

@@ -19,8 +19,6 @@ struct kf_ranking kf_profile_rank(struct kf_arena *arena, const struct kf_profil
 /* Appends the result's members to a JSON object; they are null if it is NULL. */
 void kf_profile_members(struct kf_arena *arena, const struct kf_profile_result *result,
                         struct kf_buf *json);
-/* Sets a row's cells, exact or rounded. `kernel` may be NULL. */
-void kf_profile_values(const struct kf_profile_kernel *kernel, struct kf_sheet *sheet);
 void kf_profile_cells(const struct kf_profile_kernel *kernel, struct kf_sheet *sheet);
 /* The launches, advice, source lines and notes, as text or Markdown. */
 void kf_profile_sections(struct kf_arena *arena, const struct kf_profile_result *result,

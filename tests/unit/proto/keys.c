@@ -101,14 +101,18 @@ TEST(a_key_survives_the_wire_and_ignores_the_flop_count)
 
 TEST(every_other_field_changes_the_key)
 {
+    struct kf_trace_request own = full;
+    own.workspace = kf_hash_of("code", 4);
+    own.against = "X";
+    own.rtol = own.atol = KF_SOME_FLOAT(0);
     for (size_t i = 0; i < kf_trace_request_table.count; i++) {
         const struct kf_field *field = &kf_trace_request_table.fields[i];
         if (field->flags & KF_UNKEYED)
             continue;
-        struct kf_trace_request changed = full;
+        struct kf_trace_request changed = own;
         memset((char *)&changed + field->offset, 0,
                field->list ? sizeof(struct kf_any_list) : kf_field_item_size(field));
-        unit_require(strcmp(key_of(&changed), key_of(&full)) != 0, "%s\n", field->name);
+        unit_require(strcmp(key_of(&changed), key_of(&own)) != 0, "%s\n", field->name);
     }
 }
 

@@ -22,7 +22,6 @@ TEST(every_type_comes_back_with_its_body)
         assert_ok(
             kf_message_unpack(&arena, frame_of(type, &kf_reset_table, &body), &message, &err));
         assert_int_equal(message.known, type);
-        assert_string_equal(message.type, kf_message_name(type));
         assert_int_equal(message.id, 7);
         body.session = 0;
         assert_ok(kf_message_body(&arena, &message, &kf_reset_table, &body, &err));
