@@ -127,5 +127,10 @@ int kf_on_revoke(const struct kf_call *call, struct kf_error *err)
 int kf_on_keys(const struct kf_call *call, struct kf_error *err)
 {
     struct kf_key_list list = kf_store_keys(call->server->store, call->arena);
+    KF_EACH (key, list.keys) {
+        const char *listed = kf_map_get_text(&call->server->inventory->target_of_host, key->name);
+        if (listed && key->role == KF_ROLE_AGENT) /* the inventory beats what it was enrolled in */
+            key->target = listed;
+    }
     return kf_reply(call, &kf_key_list_table, &list, err);
 }

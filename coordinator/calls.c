@@ -57,6 +57,15 @@ void kf_refuse(struct kf_server *server, const struct kf_peer *peer, int64_t id,
                       &(struct kf_refusal){kf_refusal_code(rc), text}, NULL);
 }
 
+static const char *key_wanted(enum kf_message_type type)
+{
+    if (kf_message_allowed(type, KF_ROLE_READ))
+        return "; use a key of the role read";
+    if (kf_message_allowed(type, KF_ROLE_SUBMIT))
+        return "; use a key of the role submit";
+    return kf_message_allowed(type, KF_ROLE_ADMIN) ? "; use an admin's key" : "";
+}
+
 static int screen(struct kf_call *call, const struct kf_arrival *arrival,
                   struct kf_message *message, struct kf_error *err)
 {
@@ -76,8 +85,9 @@ static int screen(struct kf_call *call, const struct kf_arrival *arrival,
         return kf_fail(err, -EACCES, KF_REVOKED_TEXT);
     if (call->key && message->known != KF_MSG_UNKNOWN &&
         !kf_message_allowed(message->known, call->role))
-        return kf_fail(err, -EACCES, "the key %s has the role %s, which may not send %s",
-                       call->name, kf_role_names[call->role], message->type);
+        return kf_fail(err, -EACCES, "the key %s has the role %s, which may not send %s%s",
+                       call->name, kf_role_names[call->role], message->type,
+                       key_wanted(message->known));
     if (!handlers[message->known].handle)
         return kf_fail(err, -EPROTONOSUPPORT,
                        "the coordinator is kfleet " KF_VERSION ", which takes no '%.40s' message",

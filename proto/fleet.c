@@ -157,6 +157,18 @@ struct kf_resolution kf_fleet_resolve(struct kf_arena *arena, const struct kf_fl
     return found;
 }
 
+/* The key that a bare word lacks if it names a stack or looks like a version; or NULL. */
+static const char *key_left_out(const struct kf_fleet *fleet, const char *word)
+{
+    KF_EACH (host, fleet->hosts)
+        if ((*host)->state)
+            KF_EACH (offer, (*host)->state->offers)
+                if (strcmp(offer->stack, word) == 0)
+                    return "stack";
+    size_t digits = strspn(word, "0123456789");
+    return digits == 1 && !word[strspn(word, "0123456789.")] ? "pytorch" : NULL;
+}
+
 static int check_name(const struct kf_fleet *fleet, const struct kf_term *term,
                       struct kf_error *err)
 {
@@ -167,6 +179,10 @@ static int check_name(const struct kf_fleet *fleet, const struct kf_term *term,
         if ((term->type != KF_TERM_TARGET && strcmp((*host)->name, term->value) == 0) ||
             (term->type != KF_TERM_HOST && strcmp((*host)->target, term->value) == 0))
             return 0;
+    const char *key = term->type == KF_TERM_NAME ? key_left_out(fleet, term->value) : NULL;
+    if (key)
+        return kf_fail(err, -EINVAL, "there is no target or host '%s'; did you mean %s=%s?",
+                       term->value, key, term->value);
     struct kf_nearest nearest = {.word = term->value};
     KF_EACH (target, fleet->targets)
         kf_nearest_offer(&nearest, *target);

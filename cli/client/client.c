@@ -9,6 +9,7 @@
 #include "proto/link.h"
 
 #include <signal.h>
+#include <sys/stat.h>
 
 enum {
     FIRST_CONTACT_MS = 3000, /* a coordinator that was only just started gets this long */
@@ -58,6 +59,10 @@ int kf_client_init(struct kf_client *client, struct kf_arena *arena, const struc
     if (!config || (!*config && !kf_args_has(args, "config")))
         return kf_home_folder(arena, &client->home, err);
     client->config = config;
+    struct stat info;
+    if (stat(config, &info) == 0 && S_ISDIR(info.st_mode))
+        return kf_fail(err, -EINVAL, "%s is a folder; name a key file in it, such as %s/admin.yaml",
+                       config, config);
     return kf_credentials_load(arena, key_file_for(arena, config), &client->credentials, err);
 }
 

@@ -18,6 +18,8 @@ static const struct kf_field kf_finding_fields[] = {
 };
 static KF_TABLE(kf_finding);
 
+#define PROBING "still finding out"
+
 /* A missing tool matters only to those who want its kind of job. */
 static bool is_essential(const char *kind)
 {
@@ -30,8 +32,8 @@ static void examine_environments(struct kf_arena *arena, const struct kf_fleet_s
     KF_EACH (line, status->environments) {
         if (stack && strcmp(line->stack, stack->name) != 0)
             continue;
-        const char *found = line->env ? kf_env_describe(arena, line->env)
-                                      : kf_text_or(line->problem, "still finding out");
+        const char *found =
+            line->env ? kf_env_describe(arena, line->env) : kf_text_or(line->problem, PROBING);
         bool lacks = line->problem && !is_essential(line->kind);
         const char *fix = lacks ? found : NULL;
         if (line->env && strstr(kf_text_or(line->env->tool_version, ""), KF_NO_SASS))
@@ -134,10 +136,11 @@ static int run(struct kf_context *context, struct kf_error *err)
         ok &= finding->ok;
         if (out->format != KF_FORMAT_TEXT)
             continue;
+        const char *mild = kf_text_equal(finding->found, PROBING) ? "unknown" : "ok";
         kf_page_field(out,
                       !finding->ok   ? "PROBLEM"
                       : finding->fix ? "lacks"
-                                     : "ok",
+                                     : mild,
                       kf_arena_printf(context->arena, "%s:", finding->check), finding->found);
         if (finding->fix)
             kf_page_field(out, NULL, "fix:", finding->fix);

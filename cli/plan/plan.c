@@ -169,9 +169,11 @@ static struct kf_item build_item(struct kf_arena *arena, const struct kf_entry *
 static int check_points(const struct kf_entry *entry, size_t count, struct kf_error *err)
 {
     enum { MOST_TRIED = 20000 };
+    if (count > MOST_TRIED)
+        return 0;
     struct kf_arena scratch = {0};
     size_t failed = 0;
-    for (; failed < KF_MIN(count, (size_t)MOST_TRIED); failed++, kf_arena_reset(&scratch)) {
+    for (; failed < count; failed++, kf_arena_reset(&scratch)) {
         const char *error = build_item(&scratch, entry, failed).error;
         if (!error)
             break;

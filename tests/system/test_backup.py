@@ -45,7 +45,8 @@ def test_a_restored_fleet_has_its_agents_keys_results_and_files(fleet):
     fleet("wait", done)
     fleet("drain", "one")
     waiting = fleet.detach("run", "--dir", work, "--", "cmp", "in", work / "in")
-    assert "may not send backup" in fleet("backup", "b", "--config", reader, status=4).stderr
+    refusal = fleet("backup", "b", "--config", reader, status=4).stderr
+    assert "may not send backup; use an admin's key" in refusal
     assert not list(fleet.folder.glob("b*"))
     fleet("backup", "b")
     assert (fleet.folder / "b").stat().st_mode & 0o777 == 0o600

@@ -34,6 +34,8 @@ def test_every_command_has_help_with_an_example(local):
         (("trace",), "usage: kfleet trace"),
         (("run", "true"), "goes after --"),
         (("run", "--on", "locl", "--", "true"), "did you mean 'local'"),
+        (("run", "--on", "2.11", "--", "true"), "did you mean pytorch=2.11"),
+        (("status", "--config", "."), "a key file in it, such as ./admin.yaml"),
         (("run", "--on", "pytroch=2", "--", "true"), "did you mean 'pytorch'"),
         (("sweep", "absent.yaml"), "absent.yaml"),
         (("trace", *MATMUL, "-o", "no/such/folder.csv"), "no/such/folder.csv"),

@@ -82,7 +82,8 @@ def _kernel_fault(kind: str, driver_line: str) -> str:
 def _user_error(error: BaseException, text: str) -> str:
     dtype = re.search(r"not implemented for '(\w+)'", text)
     if dtype:
-        return f"unsupported dtype on this device and PyTorch: {text}; try another dtype"
+        advice = "--dtype float32" if dtype[1] in ("Half", "BFloat16") else "another dtype"
+        return f"unsupported dtype on this device and PyTorch: {text}; try {advice}"
     if re.search("No available kernel|No viable backend", text):
         return "the chosen attention backend cannot take these inputs here; try another sdpa="
     if isinstance(error, SystemExit):
