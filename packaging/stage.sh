@@ -5,10 +5,11 @@ umask 022
 usr=$1 map=$2
 cd "$(dirname "$0")/.."
 
-# Debian's licence for each package whose static library the linker took code from.
+# Debian's licence for each package whose static library was linked. Even one that the linker took
+# nothing from may have code in its headers, as msgpack-c's writer is.
 notices() {
     local packages package
-    packages=$(grep -oE '^/[^ (]+\.a\(' "$map" | tr -d '(' | sort -u | xargs realpath |
+    packages=$(sed -n 's|^LOAD \(/.*\.a\)$|\1|p' "$map" | sort -u | xargs realpath |
         xargs dpkg-query -S | cut -d: -f1 | sort -u)
     echo "The kfleet executable contains code from these packages, under the terms that follow."
     for package in $packages; do

@@ -15,7 +15,7 @@ const struct kf_profiler *kf_profiler_of(const struct kf_job *job)
 const char *kf_profiler_path(struct kf_job *job)
 {
     return kf_tool_find(&job->arena, kf_profiler_of(job)->name, &job->stack->given.tools,
-                            &job->stack->variables, &job->watch);
+                        &job->stack->variables, &job->watch);
 }
 
 const char *kf_profile_denial(struct kf_job *job)

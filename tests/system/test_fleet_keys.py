@@ -10,7 +10,7 @@ from fleet_rig import Gate, await_log, finish, outcomes
 from rig import ROOT, free_port
 from wire import Peer, envelope
 
-READER = "ping status batches watch lookup results logs cache_stats blob_get".split()
+READER = "ping status seats batches watch lookup results logs cache_stats blob_get".split()
 SUBMITTER = [*READER, *"blob_put blobs_missing use_stack submit cancel failures".split()]
 MAY_SEND = {
     "join": ["ping", "join"],
