@@ -83,6 +83,8 @@ def test_a_sweep_outlasts_a_cancelled_allocation_and_a_restart(site, fleet, slur
     stop(fleet.coordinator)
     fleet.start_coordinator()
     site.await_counts(running=2, pending=0)
+    # An agent that is not back cannot hand in its job, which then takes a fourth allocation.
+    await_log(fleet.log, f"@{first} is online", 2)
     slurm.run("scancel", str(first))
     gate.await_starts(3)
     gate.open()
