@@ -25,6 +25,7 @@ struct kf_attempt {
     const struct kf_assignment *assignment;
     struct kf_live_stack *stack; /* NULL if there is none of that name */
     struct kf_slot *slot;
+    bool invited; /* the worker has been offered it ahead of its turn */
 };
 
 struct kf_attempts {

@@ -10,6 +10,7 @@ enum {
     WORKER_IDLE_MS = 60000,
     RECENT_MS = 100,    /* a look this recent serves for the start of a job */
     PATIENCE_MS = 2000, /* a shorter wait is not worth a word */
+    FOLLOWERS_SEARCHED = 64,
     DOUBT_MS = 1000,    /* between a job's SIGTERM and the agent's own, at most */
 };
 
@@ -183,9 +184,28 @@ static struct kf_turn leave(struct kf_slot *slot)
     struct kf_turn turn = slot->turn;
     slot->turn = (struct kf_turn){0};
     kf_task_vacate(turn.task);
-    turn.task->report.elapsed_ms = precise_ms() - turn.started_ms;
+    if (turn.task->report.elapsed_ms <= 0)
+        turn.task->report.elapsed_ms = precise_ms() - turn.started_ms;
     turn.task->report.gpu_id = slot->gpu ? slot->gpu->id : NULL;
     return turn;
+}
+
+static void list_followers(struct kf_job *job, const struct kf_attempt *first)
+{
+    const struct kf_worker *worker = first->slot->station.worker;
+    if (!worker || !worker->wants_followers || first->invited || first->assignment->urgent)
+        return;
+    int searched = 0;
+    KF_RING_EACH (next, &first->slot->queue, struct kf_attempt, ring) {
+        const struct kf_assignment *assignment = next->assignment;
+        if (++searched > FOLLOWERS_SEARCHED)
+            return;
+        if (!next->invited && next->stack == first->stack &&
+            kf_hash_equal(assignment->env, first->assignment->env) &&
+            strcmp(assignment->kind, first->assignment->kind) == 0)
+            *KF_PUSH(&job->arena, &job->followers) =
+                (struct kf_follower){next->token, assignment->request, &next->invited};
+    }
 }
 
 static void begin(struct kf_slots *slots, struct kf_attempt *attempt,
@@ -211,8 +231,11 @@ static void begin(struct kf_slots *slots, struct kf_attempt *attempt,
                     err.text);
         return;
     }
+    job->token = attempt->token;
     job->request = request;
+    list_followers(job, attempt);
     kf_task_enter(task);
+    job->followers.count = 0;
     kf_task_advance(task);
 }
 

@@ -11,6 +11,13 @@
 #include "proto/kind.h"
 #include "proto/session.h"
 
+/* A job that waits behind this one on its slot, and is of the same kind and environment. */
+struct kf_follower {
+    struct kf_hash token;
+    struct kf_bytes request;
+    bool *invited; /* set it to have no later job offered this follower */
+};
+
 struct kf_job {
     struct kf_arena arena;
     struct kf_agent_host *host;
@@ -20,11 +27,16 @@ struct kf_job {
     void *state; /* the runner's */
 
     /* These are not set in a probe. */
+    struct kf_hash token;
     const void *request;
     const struct kf_env *env;
     struct kf_hash env_hash;
     const char *workspace; /* the job's own copy of the request's workspace, if it has one */
     bool foreign;          /* a stranger's process is on the GPU */
+    /* Listed only if the slot's worker has asked for them, and only while `start` runs. */
+    struct {
+        KF_LIST(struct kf_follower);
+    } followers;
 
     double timeout_s;
     struct kf_transcript log; /* for `logs`; what a worker prints lands here by itself */
@@ -69,6 +81,8 @@ void kf_job_run(struct kf_job *job, const struct kf_job_command *command, kf_job
 void kf_job_ask(struct kf_job *job, struct kf_bytes line, kf_job_next *next);
 /* Does nothing for a while, which does not count against the time-out. */
 void kf_job_pause(struct kf_job *job, int64_t ms, kf_job_next *next);
+/* Whether the slot's next job is to be told of its followers, for as long as this worker lives. */
+void kf_job_want_followers(struct kf_job *job, bool wanted);
 /* Has the next question go to a new worker. */
 void kf_job_retire_worker(struct kf_job *job);
 /* Gives the steps that follow a time-out of their own. */

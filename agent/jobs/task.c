@@ -178,6 +178,13 @@ void kf_job_pause(struct kf_job *job, int64_t ms, kf_job_next *next)
     task_of(job)->deadline_ms = kf_now_ms() + ms;
 }
 
+void kf_job_want_followers(struct kf_job *job, bool wanted)
+{
+    struct kf_worker *worker = task_of(job)->station->worker;
+    if (worker)
+        worker->wants_followers = wanted;
+}
+
 void kf_job_retire_worker(struct kf_job *job)
 {
     struct kf_station *station = task_of(job)->station;

@@ -1,5 +1,8 @@
 /* Has a worker measure a trace, and then any ceiling that its roofline lacks. With --ncu, a
- * profiler then reads the counters in another process, so the timing is that of a plain trace. */
+ * profiler then reads the counters in another process, so the timing is that of a plain trace.
+ *
+ * A worker that finds traces light is offered the like ones that follow. It may measure them with
+ * the first, and keep their answers until each has its turn. */
 #include "proto/kinds/trace.h"
 
 #include "agent/jobs/profile.h"
@@ -11,10 +14,25 @@
 #include "common/text.h"
 #include "proto/json_codec.h"
 
-enum { CEILING_LIMIT_S = 120, CEILING_TRIES = 3 };
+enum { CEILING_LIMIT_S = 120, CEILING_TRIES = 3, GROUP_SIZE = 16, GROUP_LIMIT_S = 10 };
+
+struct follower {
+    const char *id;
+    const struct kf_trace_request *trace;
+};
+static const struct kf_field follower_fields[] = {
+    {KF_FIELD(follower, id)},
+    {KF_FIELD_OPTIONAL(follower, trace, kf_trace_request)},
+};
+static KF_TABLE(follower);
 
 struct question {
+    const char *id;
     const struct kf_trace_request *trace;
+    struct {
+        KF_LIST(struct follower);
+    } followers;
+    bool afresh;        /* the worker must drop the answers that it keeps */
     const char *folder; /* of the user's own modules */
     const char *tool_version;
     const char *ceiling;
@@ -22,7 +40,10 @@ struct question {
     bool foreign;
 };
 static const struct kf_field question_fields[] = {
+    {KF_FIELD(question, id)},
     {KF_FIELD_OPTIONAL(question, trace, kf_trace_request)},
+    {KF_FIELD_LIST(question, followers, follower)},
+    {KF_FIELD(question, afresh)},
     {KF_FIELD(question, folder)},
     {KF_FIELD(question, tool_version)},
     {KF_FIELD(question, ceiling)},
@@ -35,6 +56,8 @@ struct answer {
     enum kf_status status;
     const char *error;
     bool bad_input, retire, disturbed;
+    bool invites;    /* followers */
+    double share_ms; /* of its group's time */
     struct kf_strings flags;
     struct kf_opt_int clock_mhz;
     struct kf_trace_result result;
@@ -46,6 +69,8 @@ static const struct kf_field answer_fields[] = {
     {KF_FIELD(answer, bad_input)},
     {KF_FIELD(answer, retire)},
     {KF_FIELD(answer, disturbed)},
+    {KF_FIELD(answer, invites)},
+    {KF_FIELD(answer, share_ms)},
     {KF_FIELD(answer, flags)},
     {KF_FIELD(answer, clock_mhz)},
     {KF_FIELD_STRUCT(answer, result, kf_trace_result)},
@@ -197,26 +222,74 @@ static void on_ceiling(struct kf_job *job, const struct kf_outcome *outcome)
     find_ceilings(job);
 }
 
-static void on_traced(struct kf_job *job, const struct kf_outcome *outcome)
+static void accept_answer(struct kf_job *job, struct answer answer)
 {
-    struct answer answer = read_answer(job, outcome);
+    struct progress *progress = job->state;
     struct kf_report report = {.status = answer.status,
                                .error = answer.error,
                                .bad_input = answer.bad_input,
                                .disturbed = answer.disturbed,
                                .flags = answer.flags,
-                               .clock_mhz = answer.clock_mhz};
+                               .clock_mhz = answer.clock_mhz,
+                               .elapsed_ms = answer.share_ms};
+    kf_job_want_followers(job, answer.invites && !job->log.total);
     if (answer.status != KF_STATUS_OK) {
         kf_job_finish(job, &report, NULL);
         return;
     }
-    struct progress *progress = job->state = KF_NEW(&job->arena, struct progress);
     progress->report = report;
-    progress->timeout_s = job->timeout_s;
     progress->result = answer.result;
     progress->missing = kf_roofline_missing_peaks(&job->arena, job->host->peaks, job->env,
                                                   job->request, &answer.result);
     find_ceilings(job);
+}
+
+static void on_traced(struct kf_job *job, const struct kf_outcome *outcome)
+{
+    accept_answer(job, read_answer(job, outcome));
+}
+
+static const char *id_of(struct kf_job *job, struct kf_hash token)
+{
+    return kf_arena_strdup(&job->arena, kf_hash_hex(token).text);
+}
+
+static struct question trace_question(struct kf_job *job)
+{
+    return (struct question){
+        .id = id_of(job, job->token), .trace = job->request, .folder = job->workspace};
+}
+
+/* Nobody can tell which of a group failed or printed, so then each is measured alone. */
+static void on_group_traced(struct kf_job *job, const struct kf_outcome *outcome)
+{
+    struct answer answer = read_answer(job, outcome);
+    kf_job_allow(job, ((struct progress *)job->state)->timeout_s);
+    if (answer.status == KF_STATUS_OK && !answer.retire && !job->log.total) {
+        accept_answer(job, answer);
+        return;
+    }
+    kf_transcript_done(&job->log);
+    struct question question = trace_question(job);
+    question.afresh = true;
+    ask(job, question, on_traced);
+}
+
+static void invite_followers(struct kf_job *job, struct question *question)
+{
+    KF_EACH (follower, job->followers) {
+        void *unpacked;
+        if (question->followers.count + 1 == GROUP_SIZE)
+            return;
+        if (kf_request_unpack(&job->arena, job->runner->kind, follower->request, &unpacked, NULL) < 0)
+            continue;
+        const struct kf_trace_request *request = unpacked;
+        if (!kf_text_equal(request->expression, question->trace->expression))
+            continue;
+        *follower->invited = true;
+        *KF_PUSH(&job->arena, &question->followers) =
+            (struct follower){id_of(job, follower->token), request};
+    }
 }
 
 static void start(struct kf_job *job)
@@ -224,10 +297,18 @@ static void start(struct kf_job *job)
     struct kf_agent_host *host = job->host;
     struct kf_error err;
     if (!host->peaks &&
-        kf_peaks_load(&host->arena, &(struct kf_strings){0}, &host->peaks, &err) < 0)
+        kf_peaks_load(&host->arena, &(struct kf_strings){0}, &host->peaks, &err) < 0) {
         kf_job_fail(job, KF_STATUS_CRASHED, "%s", err.text);
-    else
-        ask(job, (struct question){.trace = job->request, .folder = job->workspace}, on_traced);
+        return;
+    }
+    struct progress *progress = job->state = KF_NEW(&job->arena, struct progress);
+    progress->timeout_s = job->timeout_s;
+    struct question question = trace_question(job);
+    if (job->runner->kind == &kf_kind_trace && !job->foreign)
+        invite_followers(job, &question);
+    if (question.followers.count)
+        kf_job_allow(job, KF_MIN(job->timeout_s, GROUP_LIMIT_S));
+    ask(job, question, question.followers.count ? on_group_traced : on_traced);
 }
 
 const struct kf_runner kf_runner_trace = {&kf_kind_trace, probe, start};

@@ -20,6 +20,7 @@ struct kf_worker {
     const struct kf_worker_hello *hello; /* NULL until it comes */
     struct kf_hash vouched;              /* the environment that its hello was found to match */
     bool used;                           /* so it may hold a context on its GPU */
+    bool wants_followers;
     struct kf_supervisor *supervisor;
     struct kf_capture capture;
     struct kf_inlet channel;

@@ -39,3 +39,8 @@ def slot(shared_slot: Slot) -> Slot:
     """Tests share a worker, as jobs do, so whatever one leaks may fail the next."""
     shared_slot.log()
     return shared_slot
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    return pytest.importorskip("simulated_gpu").install(monkeypatch)

@@ -13,65 +13,9 @@ from harness import request, tensor  # noqa: E402
 from kfleet_worker import pacing, trace  # noqa: E402
 from kfleet_worker.device import Device  # noqa: E402
 from kfleet_worker.errors import JobError, MeasurementError  # noqa: E402
-from kfleet_worker.gpu_timer import GpuTimer  # noqa: E402
-from kfleet_worker.recorder import Recorder  # noqa: E402
-from kfleet_worker.records import Launch, kernel_table  # noqa: E402
+from kfleet_worker.records import kernel_table  # noqa: E402
 from kfleet_worker.request import Options, parse  # noqa: E402
-
-FULL_MHZ = 2000
-
-
-class Gpu:
-    """Stands in for the source of records, the clock sensor and the device."""
-
-    is_gpu, has_tf32, arch = True, False, "simulated"
-    torch = torch.device("cpu")
-
-    def __init__(self) -> None:
-        self.history: list[Launch] = []
-        self.mhz = FULL_MHZ
-        self.neighbour = False
-        self.recording = True
-        self.wall_s = 0.0
-        self._now, self._read = 0.0, 0
-
-    def launch(self, name: str, duration_us: float) -> None:
-        self.history.append(Launch(self._now, duration_us, name))
-        self.wall_s += duration_us / 1e6
-        self._now += duration_us + (2000 if self.neighbour and len(self.history) % 8 == 0 else 1)
-
-    def spin(self, cycles: int) -> None:
-        self.launch("spin", 1 + cycles / FULL_MHZ)
-        if cycles > 1000 * FULL_MHZ:
-            self.mhz = FULL_MHZ
-
-    def sleep(self, seconds: float) -> None:
-        self.wall_s += seconds
-
-    def start(self) -> None:
-        """Always recording."""
-
-    def stop(self) -> list[Launch]:
-        new, self._read = self.history[self._read :], len(self.history)
-        return new if self.recording else []
-
-    def clock_mhz(self) -> int:
-        return self.mhz
-
-    def max_clock_mhz(self) -> int:
-        return FULL_MHZ
-
-    def held_down(self) -> bool:
-        return self.mhz < FULL_MHZ
-
-    def is_idle(self) -> bool:
-        return True
-
-    def synchronize(self) -> None:
-        """Work ends as it is launched."""
-
-    def seed(self, name: str) -> None:
-        """Values do not matter here."""
+from simulated_gpu import FULL_MHZ, Gpu, timer_of  # noqa: E402
 
 
 class Work:
@@ -80,27 +24,6 @@ class Work:
     def __init__(self, gpu: Gpu, call: Callable[[], object]) -> None:
         self.prepare = lambda: gpu.launch("restore", 3)
         self.call = call
-
-
-@pytest.fixture
-def gpu(monkeypatch: pytest.MonkeyPatch) -> Gpu:
-    simulated = Gpu()
-    monkeypatch.setattr(torch.cuda, "_sleep", simulated.spin)
-    monkeypatch.setattr("kfleet_worker.recorder.ProfilerRecorder", lambda: simulated)
-    monkeypatch.setattr(
-        "kfleet_worker.timer.Flusher.flush", lambda _: simulated.launch("flush", 40)
-    )
-    now = {"monotonic": lambda: simulated.wall_s, "perf_counter": lambda: simulated.wall_s}
-    for module in ("gpu_timer", "neighbour", "pacing"):
-        clock = SimpleNamespace(sleep=simulated.sleep, **now)
-        monkeypatch.setattr(f"kfleet_worker.{module}.time", clock)
-    return simulated
-
-
-def timer_of(gpu: Gpu) -> GpuTimer:
-    device: Any = gpu
-    device.backend = "rocm"
-    return GpuTimer(device, Recorder(device), gpu)
 
 
 def measure(gpu: Gpu, call: Callable[[], object], **options: Any) -> Any:
@@ -136,7 +59,8 @@ def test_flush_ends_a_call_that_needs_no_preparing(gpu: Gpu, names: list[str]) -
     timing = timer.measure(work, Options(flush_bytes=1 << 16))
     assert timing.times == [5 * len(names)] * 10
     assert [launch.name for launch in timing.launches] == names
-    assert sum(launch.name == "spin" for launch in gpu.history) == 12
+    markers = sum(launch.name == "spin" for launch in gpu.history)
+    assert markers > 20 if "flush" in names else markers == 2
 
 
 def test_heavy_calls_rest_in_between(gpu: Gpu) -> None:

@@ -30,9 +30,9 @@ def test_ten_calls_of_two_launches() -> None:
 
 
 def test_flush_of_two_launches_is_not_taken_for_the_call() -> None:
-    call = [("fill", 1.0), ("flush", 40.0), ("mark", 1.0), ("gemm", 5.0)]
+    call = [("fill", 1.0), ("flush", 40.0), ("gemm", 5.0)]
     with pytest.raises(records.MarkerMismatch):
-        records.split_brief_calls(back_to_back(("mark", 1.0), *call * 3, ("mark", 1.0)), "mark", 3)
+        records.split_at_flushes(back_to_back(*call * 3), "flush", 3)
 
 
 def test_annotation_spans_are_not_kernels() -> None:

@@ -1,7 +1,7 @@
 """Times a call on a GPU from the device's own records.
 
 A round is one window of records:   marker | prepare, flush, marker, CALL, marker and rest | ...
-With nothing to prepare and no rest, the next flush stands in for the second marker.
+With nothing to prepare and no rest, it is brief:   marker | flush, CALL | ... | marker
 """
 
 from __future__ import annotations
@@ -18,12 +18,20 @@ from .clock import STEP_US, ClockWatch, Sensor
 from .device import Device
 from .neighbour import Neighbour
 from .recorder import Recorder
-from .records import Launch, MarkerMismatch, split_brief_calls, split_calls, total_us
+from .records import (
+    Launch,
+    MarkerMismatch,
+    between_markers,
+    split_at_flushes,
+    split_calls,
+    streams_of,
+    total_us,
+)
 from .request import Options
+from .shared_window import SharedWindow
 from .timer import Flusher, Work
 
 _ATTEMPTS = 3
-_BUDGET_S = 2.0  # past this, the least number of runs is enough
 _CAREFUL_REST_RATIO = 8.0
 _POLL_S = 0.0005
 _WAKE_STEPS = 10
@@ -33,7 +41,7 @@ _WAKE_STEPS = 10
 class _Plan:
     cold: bool
     serial: bool = True  # wait for the whole device around each call
-    brief: bool = False  # one marker a call; launches are most of a light op's cost
+    brief: bool = False  # the flushes serve as markers; launches are most of a light op's cost
     spare_marker: str = ""  # its name, if the call itself launches the spinning kernel
     busy_us: float = 0.0  # of one call and its preparation
 
@@ -50,7 +58,7 @@ class GpuTimer:
 
     def __init__(self, device: Device, recorder: Recorder, sensor: Sensor | None) -> None:
         self.flusher = Flusher(device)
-        self._flush_us = 0.0
+        self._flush = Launch(0.0, 0.0, "")
         self._synchronize = device.synchronize
         self._spare: Any = torch.empty(1, dtype=torch.int16, device=device.torch)
         self._recorder = recorder
@@ -61,13 +69,20 @@ class GpuTimer:
         for _ in range(1 if sensor else _WAKE_STEPS):
             self._recorder.spin_and_wait(STEP_US)
 
-    def measure(self, work: Work, options: Options) -> stats.Timing:
+    def _size_flusher(self, options: Options) -> None:
         if self.flusher.resize(options.flush_bytes):
-            self._flush_us = self._recorder.last_launch(self.flusher.flush).duration_us
+            self._flush = self._recorder.last_launch(self.flusher.flush)
+
+    def shared_window(self, options: Options) -> SharedWindow:
+        self._size_flusher(options)
+        return SharedWindow(self._recorder, self.flusher, self._flush, self._pacer, self._clock)
+
+    def measure(self, work: Work, options: Options) -> stats.Timing:
+        self._size_flusher(options)
         plan = _Plan(cold=options.flush_bytes > 0)
         # The wall clock bounds a call's work, and costs far less than a round of records.
         bound_us = self._wall_us(work)
-        if not pacing.rest_between_calls_us(bound_us):
+        if pacing.is_light(bound_us):
             brief = plan.cold and not work.needs_preparing
             light = _Plan(plan.cold, serial=False, brief=brief, busy_us=bound_us)
             with contextlib.suppress(MarkerMismatch):
@@ -117,7 +132,7 @@ class GpuTimer:
         times: list[float] = []
         rested = True
         self._clock.reset()
-        deadline = time.monotonic() + _BUDGET_S
+        deadline = time.monotonic() + stats.GPU_BUDGET_S
         while count := stats.runs_wanted(times, runs, time.monotonic() > deadline):
             if careful:
                 time.sleep(pacing.rest_us(plan.busy_us, _CAREFUL_REST_RATIO) / 1e6)
@@ -137,14 +152,18 @@ class GpuTimer:
         launches = self._recorder.record(lambda: self._enqueue(work, plan, count))
         spin = self._recorder.spin_name
         marker = plan.spare_marker or spin
-        calls = (split_brief_calls if plan.brief else split_calls)(launches, marker, count)
+        if plan.brief:
+            (inner,) = between_markers(launches, marker, 2)
+            calls = split_at_flushes(inner, self._flush.name, count)
+        else:
+            calls = split_calls(launches, marker, count)
         first = next(at for at, launch in enumerate(launches) if launch.name == marker)
         earlier, window = launches[:first], launches[first:]
         # Reading memory stays far below any power cap, so the flush needs no rest.
         busy_us = total_us(launch for launch in window if launch.name != spin)
-        busy_us = max(busy_us - plan.cold * count * self._flush_us, 0.0)
+        busy_us = max(busy_us - plan.cold * count * self._flush.duration_us, 0.0)
         self._pacer.charge(started, busy_us, total_us(earlier))
-        return _Round(calls, busy_us / count, len({launch.stream for launch in window}) > 1)
+        return _Round(calls, busy_us / count, len(streams_of(window)) > 1)
 
     def _enqueue(self, work: Work, plan: _Plan, count: int) -> None:
         rest_us = pacing.rest_between_calls_us(plan.busy_us)
@@ -154,7 +173,8 @@ class GpuTimer:
             self._fence(plan)
             if plan.cold:
                 self.flusher.flush()
-            self._mark(plan)
+            if not plan.brief:
+                self._mark(plan)
             self._fence(plan)
             work.call()
             self._fence(plan)

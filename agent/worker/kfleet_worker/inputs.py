@@ -76,14 +76,18 @@ def _strides(spec: Input) -> tuple[int, ...]:
     return tuple(strides)
 
 
-def build(spec: Input, device: Device) -> Any:
+def elements(spec: Input) -> int:
+    """Of its storage."""
     if any(size < 0 for size in spec.shape):
         raise BadInput(f"{spec.name} has a negative dimension")
-    strides = _strides(spec)
-    last = sum((size - 1) * stride for size, stride in zip(spec.shape, strides))
-    count = 0 if 0 in spec.shape else last + 1
+    last = sum((size - 1) * stride for size, stride in zip(spec.shape, _strides(spec)))
+    return 0 if 0 in spec.shape else last + 1
+
+
+def build(spec: Input, device: Device) -> Any:
+    count = elements(spec)
     if count >= 2**59:
         raise MemoryError
     device.seed(spec.name)
     # detach() makes it a tensor in its own right for autograd, rather than a view.
-    return _random(spec, count, device).as_strided(spec.shape, strides).detach()
+    return _random(spec, count, device).as_strided(spec.shape, _strides(spec)).detach()

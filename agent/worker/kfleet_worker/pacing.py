@@ -14,8 +14,12 @@ def rest_us(busy_us: float, ratio: float = REST_RATIO) -> float:
     return min(busy_us * ratio, _MAX_REST_US)
 
 
+def is_light(busy_us: float) -> bool:
+    return busy_us <= _BURST_US
+
+
 def rest_between_calls_us(busy_us: float) -> float:
-    return rest_us(busy_us) if busy_us > _BURST_US else 0.0
+    return 0.0 if is_light(busy_us) else rest_us(busy_us)
 
 
 class Pacer:

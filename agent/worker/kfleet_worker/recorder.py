@@ -12,7 +12,7 @@ from . import cupti
 from .device import Device
 from .errors import MeasurementError
 from .profiler import ProfilerRecorder
-from .records import Launch
+from .records import Launch, by_start
 from .timer import no_collections
 
 _CHECK_CYCLES = 200_000
@@ -61,7 +61,7 @@ class Recorder:
         finally:
             self._synchronize()
             launches = self._source.stop()
-        return sorted(launches, key=lambda launch: launch.start_us)
+        return by_start(launches)
 
     def last_launch(self, enqueue: Callable[[], object]) -> Launch:
         launches = self.record(enqueue)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Any, Iterable, NamedTuple, Sequence
 
 from .channel import Json
 from .errors import MeasurementError
 
 _DEVICE_CATEGORIES = ("kernel", "gpu_memcpy", "gpu_memset", "memcpy", "memset")
+_START, _DURATION = attrgetter("start_us"), attrgetter("duration_us")
 
 
 class MarkerMismatch(MeasurementError):
@@ -48,8 +50,8 @@ def from_chrome_trace(events: Iterable[Json]) -> list[Launch]:
     return launches
 
 
-def _by_start(launches: Iterable[Launch]) -> list[Launch]:
-    return sorted(launches, key=lambda launch: launch.start_us)
+def by_start(launches: Iterable[Launch]) -> list[Launch]:
+    return sorted(launches, key=_START)
 
 
 def without_waiting(launches: Iterable[Launch]) -> list[Launch]:
@@ -59,7 +61,7 @@ def without_waiting(launches: Iterable[Launch]) -> list[Launch]:
     """
     ends: dict[int, float] = {}
     result = []
-    for launch in _by_start(launches):
+    for launch in by_start(launches):
         end = launch.start_us + launch.duration_us
         free = ends.get(launch.stream, launch.start_us)
         if free > launch.start_us:
@@ -69,7 +71,7 @@ def without_waiting(launches: Iterable[Launch]) -> list[Launch]:
     return result
 
 
-def _between_markers(launches: Iterable[Launch], marker: str, markers: int) -> list[list[Launch]]:
+def between_markers(launches: Iterable[Launch], marker: str, markers: int) -> list[list[Launch]]:
     ordered = without_waiting(launches)
     marks = [index for index, launch in enumerate(ordered) if launch.name == marker]
     if len(marks) != markers:
@@ -82,19 +84,23 @@ def _between_markers(launches: Iterable[Launch], marker: str, markers: int) -> l
 
 def split_calls(launches: Iterable[Launch], marker: str, count: int) -> list[list[Launch]]:
     """One marker starts the window; then each of `count` calls lies between a pair of markers."""
-    return _between_markers(launches, marker, 2 * count + 1)[1::2]
+    return between_markers(launches, marker, 2 * count + 1)[1::2]
 
 
-def split_brief_calls(launches: Iterable[Launch], marker: str, count: int) -> list[list[Launch]]:
-    """The window is a marker, `count` times a flush, a marker and a call, and a last marker."""
-    flush, *calls = _between_markers(launches, marker, count + 2)
-    if len(flush) != 1 or not all(call and call.pop().name == flush[0].name for call in calls[:-1]):
-        raise MarkerMismatch("a call does not end at the next flush")
-    return calls
+def split_at_flushes(launches: list[Launch], flush: str, count: int) -> list[list[Launch]]:
+    """`launches` are `count` times a flush and a call."""
+    starts = [index for index, launch in enumerate(launches) if launch.name == flush]
+    if len(starts) != count or starts[0] != 0:
+        raise MarkerMismatch("the calls do not end at the flushes")
+    return [launches[first + 1 : last] for first, last in zip(starts, [*starts[1:], None])]
+
+
+def streams_of(launches: Iterable[Launch]) -> set[int]:
+    return {launch.stream for launch in launches}
 
 
 def total_us(launches: Iterable[Launch]) -> float:
-    return sum(launch.duration_us for launch in launches)
+    return sum(map(_DURATION, launches))
 
 
 def kernel_table(call: Iterable[Launch]) -> list[Json]:
@@ -104,7 +110,7 @@ def kernel_table(call: Iterable[Launch]) -> list[Json]:
         by_name.setdefault(launch.name, []).append(launch)
     rows: list[dict[str, Any]] = []
     for name, launches in by_name.items():
-        longest = max(launches, key=lambda launch: launch.duration_us)
+        longest = max(launches, key=_DURATION)
         rows.append(
             {
                 "name": name,
@@ -121,7 +127,7 @@ def kernel_table(call: Iterable[Launch]) -> list[Json]:
 
 def stolen_share(train: Iterable[Launch]) -> float:
     """Of a train of equal kernels queued back to back: the share of its span that others took."""
-    starts = [launch.start_us for launch in _by_start(train)]
+    starts = [launch.start_us for launch in by_start(train)]
     periods = sorted(later - earlier for earlier, later in zip(starts, starts[1:]))
     usual = periods[len(periods) // 4]
     return sum(period - usual for period in periods if period > 1.25 * usual) / sum(periods)

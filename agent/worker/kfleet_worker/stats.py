@@ -11,6 +11,7 @@ from .records import Launch, total_us
 
 MIN_RUNS = 10
 MAX_RUNS = 100
+GPU_BUDGET_S = 2.0  # past this, the least number of runs is enough
 _STEADY_SHARE = 0.015
 _STEADY_US = 0.1  # device timers tick in steps of some tens of nanoseconds
 

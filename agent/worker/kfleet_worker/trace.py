@@ -19,7 +19,7 @@ from .workload import Workload
 
 
 @dataclass
-class _Observation:
+class Observation:
     inputs: list[Json]
     outputs: list[Json]
     calls: list[Json]
@@ -41,7 +41,7 @@ def _describe_inputs(work: Workload, storages: Storages) -> list[Json]:
     return [{"name": name, **storages.describe(tensor)} for name, tensor in named]
 
 
-def _observe(work: Workload, backward: bool) -> _Observation:
+def observe(work: Workload, backward: bool) -> Observation:
     storages = Storages()
     inputs = _describe_inputs(work, storages)
     versions = [tensor._version for tensor in work.tensors]
@@ -59,10 +59,10 @@ def _observe(work: Workload, backward: bool) -> _Observation:
         or tensor._version != versions[position]
     ]
     described = [storages.describe(tensor) for tensor in outputs]
-    return _Observation(inputs, described, log.calls, log.incomplete, mutated)
+    return Observation(inputs, described, log.calls, log.incomplete, mutated)
 
 
-def _observe_blind(work: Workload) -> _Observation:
+def _observe_blind(work: Workload) -> Observation:
     """For a call that fails under a dispatch mode. If it also fails without, that is the error."""
     storages = Storages()
     inputs = _describe_inputs(work, storages)
@@ -70,10 +70,10 @@ def _observe_blind(work: Workload) -> _Observation:
     work.prepare()
     outputs = [storages.describe(tensor) for tensor in flatten(work.call())]
     mutated = [at for at, tensor in enumerate(work.tensors) if tensor._version != versions[at]]
-    return _Observation(inputs, outputs, [], True, mutated)
+    return Observation(inputs, outputs, [], True, mutated)
 
 
-def _observe_own(work: Workload) -> _Observation:
+def _observe_own(work: Workload) -> Observation:
     """Aten calls say little of a user's code, and recording them would turn compiled parts eager.
 
     This is also the call in which it compiles and tunes itself.
@@ -84,11 +84,11 @@ def _observe_own(work: Workload) -> _Observation:
     return seen
 
 
-def first_call(request: Request, device: Device) -> tuple[Workload, _Observation]:
+def first_call(request: Request, device: Device) -> tuple[Workload, Observation]:
     work = Workload(request, device)
-    seen: _Observation | None = _observe_own(work) if own_code.is_loaded() else None
+    seen: Observation | None = _observe_own(work) if own_code.is_loaded() else None
     try:
-        seen, failure = seen or _observe(work, request.backward), ""
+        seen, failure = seen or observe(work, request.backward), ""
     except Exception:
         seen, failure = None, traceback.format_exc()
     device.synchronize()
@@ -116,7 +116,7 @@ def run(request: Request, device: Device, timer: Timer) -> Json:
 
 def measure(
     work: Workload,
-    seen: _Observation,
+    seen: Observation,
     request: Request,
     device: Device,
     timer: Timer,
@@ -125,13 +125,19 @@ def measure(
     """With the request's settings applied. `may_idle` lets a call pass that launches nothing."""
     compiled = request.settings.get("compile") == "on"
     timing = timer.measure(work, request.options)
-    tf32_matmul, tf32_conv = settings.tf32_allowed(device)
     if not device.is_gpu:
         if compiled or (seen.incomplete and not seen.calls):
             name = "compiled code" if compiled else "whole call"
             timing.launches = [Launch(0.0, timing.duration_us, name)]
         else:
             timing.launches = operator_shares(work, timing.duration_us)
+    return describe(timing, seen, device, timer, may_idle)
+
+
+def describe(
+    timing: stats.Timing, seen: Observation, device: Device, timer: Timer, may_idle: bool = False
+) -> Json:
+    tf32_matmul, tf32_conv = settings.tf32_allowed(device)
     if seen.is_view_only() and not (device.is_gpu and timing.launches):
         timing.flags.append("view_only")
     elif not timing.launches and not may_idle:

@@ -17,6 +17,7 @@ from . import (
     against,
     ceiling,
     environment,
+    group,
     host_memory,
     linux,
     nvml,
@@ -76,6 +77,12 @@ def _changes_process(job: request.Request) -> bool:
     return changes | any([compile_expression(text, names).may_change_state for text in texts])
 
 
+def _may_leave_plans(job: request.Request, result: Json) -> bool:
+    return bool(job.lets or job.backward or job.against or result["calls_incomplete"]) or any(
+        "conv" in call["name"] for call in result["calls"]
+    )
+
+
 class _Worker:
     def __init__(self, channel: Channel, order: Json, variables: dict[str, str]) -> None:
         self._channel = channel
@@ -87,6 +94,7 @@ class _Worker:
         self._ready: tuple[Timer, Hygiene] | None = None
         self._spent = False
         self._may_hold_plans = False
+        self._ahead = group.Ahead()
 
     def serve(self) -> None:
         torch.set_grad_enabled(False)
@@ -117,6 +125,8 @@ class _Worker:
 
     def _run(self, line: bytes) -> Json:
         message = json.loads(line)
+        if reply := self._ahead.take(message):
+            return reply
         cache_bytes = self.device.last_level_cache(message.get("cache_bytes"))
         if message.get("ceiling") is not None:
             value = ceiling.measure(message["ceiling"], self.device, self._timer(), cache_bytes)
@@ -131,12 +141,16 @@ class _Worker:
         held_plans, self._may_hold_plans = self._may_hold_plans, True
         if folder:
             own_code.enter(message)
-        reply = (against.run if job.against else trace.run)(job, self.device, self._timer())
-        result = reply["result"]
-        self._may_hold_plans = (
-            held_plans
-            or bool(job.lets or job.backward or job.against or result["calls_incomplete"])
-            or any("conv" in call["name"] for call in result["calls"])
+        timer = self._timer()
+        replies = []
+        if message.get("followers") and isinstance(timer, GpuTimer) and not self._spent:
+            replies = self._ahead.measure(job, message, cache_bytes, self.device, timer)
+        reply = self._ahead.take(message)
+        if not reply:
+            reply = (against.run if job.against else trace.run)(job, self.device, timer)
+            reply["invites"] = self.device.is_gpu and group.invites(job, reply)
+        self._may_hold_plans = held_plans or any(
+            _may_leave_plans(job, each["result"]) for each in (reply, *replies)
         )
         return own_code.flag_unversioned_imports(reply)
 

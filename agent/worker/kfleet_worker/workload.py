@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Collection
+from typing import Any, Callable, Collection, Mapping
 
 import torch
 
@@ -10,7 +10,7 @@ from . import inputs
 from .device import Device
 from .errors import JobError
 from .expression import compile_expression
-from .request import Request
+from .request import Input, Request
 from .tensors import flatten, is_dense, storage_of
 
 
@@ -59,14 +59,16 @@ def _cut_from_graph(value: Any) -> Any:
 class Workload:
     """Expects gradients to be off. `prepare` is untimed, and precedes every `call`."""
 
-    def __init__(self, request: Request, device: Device) -> None:
+    def __init__(
+        self, request: Request, device: Device, built: Mapping[Input, Any] | None = None
+    ) -> None:
         self._device = device
         self._backward = self.needs_preparing = request.backward
         names = (*(spec.name for spec in request.inputs), *(name for name, _ in request.lets))
         self._function: Callable[..., Any] = compile_expression(request.expression, names).function
         self.values: dict[str, Any] = {}
         for spec in request.inputs:
-            tensor = self.values[spec.name] = inputs.build(spec, device)
+            tensor = self.values[spec.name] = built[spec] if built else inputs.build(spec, device)
             if request.backward and not spec.nograd:
                 tensor.requires_grad_(tensor.is_floating_point() or tensor.is_complex())
         for name, text in request.lets:

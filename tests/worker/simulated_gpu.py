@@ -1,0 +1,87 @@
+"""A GPU whose every launch is known, and whose time passes only as it works or sleeps."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any
+
+import pytest
+import torch
+from kfleet_worker.gpu_timer import GpuTimer
+from kfleet_worker.recorder import Recorder
+from kfleet_worker.records import Launch
+
+FULL_MHZ = 2000
+
+
+class Gpu:
+    """Stands in for the source of records, the clock sensor and the device."""
+
+    is_gpu, has_tf32, arch = True, False, "simulated"
+    torch = torch.device("cpu")
+
+    def __init__(self) -> None:
+        self.history: list[Launch] = []
+        self.mhz = FULL_MHZ
+        self.neighbour = False
+        self.recording = True
+        self.wall_s = 0.0
+        self._now, self._read = 0.0, 0
+
+    def launch(self, name: str, duration_us: float, stream: int = 0) -> None:
+        self.history.append(Launch(self._now, duration_us, name, stream))
+        self.wall_s += duration_us / 1e6
+        self._now += duration_us + (2000 if self.neighbour and len(self.history) % 8 == 0 else 1)
+
+    def spin(self, cycles: int) -> None:
+        self.launch("spin", 1 + cycles / FULL_MHZ)
+        if cycles > 1000 * FULL_MHZ:
+            self.mhz = FULL_MHZ
+
+    def sleep(self, seconds: float) -> None:
+        self.wall_s += seconds
+
+    def start(self) -> None:
+        """Always recording."""
+
+    def stop(self) -> list[Launch]:
+        new, self._read = self.history[self._read :], len(self.history)
+        return new if self.recording else []
+
+    def clock_mhz(self) -> int:
+        return self.mhz
+
+    def max_clock_mhz(self) -> int:
+        return FULL_MHZ
+
+    def held_down(self) -> bool:
+        return self.mhz < FULL_MHZ
+
+    def is_idle(self) -> bool:
+        return True
+
+    def synchronize(self) -> None:
+        """Work ends as it is launched."""
+
+    def seed(self, name: str) -> None:
+        """Values do not matter here."""
+
+
+def install(monkeypatch: pytest.MonkeyPatch) -> Gpu:
+    simulated = Gpu()
+    monkeypatch.setattr(torch.cuda, "_sleep", simulated.spin)
+    monkeypatch.setattr("kfleet_worker.recorder.ProfilerRecorder", lambda: simulated)
+    monkeypatch.setattr(
+        "kfleet_worker.timer.Flusher.flush", lambda _: simulated.launch("flush", 40)
+    )
+    now = {"monotonic": lambda: simulated.wall_s, "perf_counter": lambda: simulated.wall_s}
+    for module in ("gpu_timer", "group", "neighbour", "pacing", "shared_window"):
+        clock = SimpleNamespace(sleep=simulated.sleep, **now)
+        monkeypatch.setattr(f"kfleet_worker.{module}.time", clock)
+    return simulated
+
+
+def timer_of(gpu: Gpu) -> GpuTimer:
+    device: Any = gpu
+    device.backend = "rocm"
+    return GpuTimer(device, Recorder(device), gpu)

@@ -1,0 +1,137 @@
+"""Points of a sweep measured together, against a simulated GPU."""
+
+import itertools
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from harness import request, tensor  # noqa: E402
+from kfleet_worker import group, trace  # noqa: E402
+from kfleet_worker.request import parse  # noqa: E402
+from simulated_gpu import timer_of  # noqa: E402
+
+CACHE_BYTES = 1 << 15
+
+
+@pytest.fixture
+def together(gpu, monkeypatch):
+    """Gives the replies, by size, for `op` on an X of each size and a W that they share."""
+
+    def point(size, expression="torch.op(X, W)", **fields):
+        return request(expression, tensor("W", [4]), tensor("X", [size]), **fields)
+
+    def run(op, sizes, **odd):
+        def call(x, w):
+            op(len(x), w)
+            return x + w[0]
+
+        monkeypatch.setattr(torch, "op", call, raising=False)
+        first, *rest = ({"id": str(n), "trace": point(n, **odd.get(f"n{n}", {}))} for n in sizes)
+        job = parse(first["trace"], CACHE_BYTES, False)
+        run.ahead.measure(job, {**first, "followers": rest}, CACHE_BYTES, gpu, run.timer)
+        return {n: reply for n in sizes if (reply := run.ahead.take({"id": str(n)}))}
+
+    run.ahead, run.timer, run.point = group.Ahead(), timer_of(gpu), point
+    return run
+
+
+def test_each_point_gets_what_it_gets_alone(gpu, together):
+    def op(size, _):
+        for _ in range(size % 3 + 1):
+            gpu.launch(f"gemm{size}", size)
+
+    replies = together(op, range(1, 17))
+    assert list(replies) == list(range(1, 17))
+    for size, reply in replies.items():
+        alone = trace.run(parse(together.point(size), CACHE_BYTES, False), gpu, together.timer)
+        assert reply["result"]["duration_us"] == size * (size % 3 + 1)
+        assert {name: reply[name] for name in alone} == alone
+
+
+def test_every_timed_call_follows_a_flush(gpu, together):
+    together(lambda size, _: gpu.launch("gemm", size), [1, 2, 3])
+    names = [launch.name for launch in gpu.history if launch.name != "spin"]
+    assert names[-63:] == ["gemm"] * 3 + ["flush", "gemm"] * 30
+
+
+def test_only_the_noisy_point_gets_more_runs(gpu, together):
+    noise = itertools.cycle([10, 20])
+    replies = together(lambda size, _: gpu.launch("gemm", next(noise) if size == 2 else 5), [1, 2, 3])
+    found = [(reply["result"]["runs"], reply["flags"]) for reply in replies.values()]
+    assert found == [(10, []), (100, ["unsteady"]), (10, [])]
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        lambda gpu: gpu.launch("gemm", 1000),
+        lambda gpu: gpu.launch("gemm", 5, stream=1),
+        lambda gpu: gpu.launch("flush", 5),
+        lambda gpu: None,
+        lambda gpu: 1 / 0,
+    ],
+    ids=["heavy", "side stream", "the flush's kernel", "no kernel", "failing"],
+)
+def test_point_that_needs_care_is_left_out(gpu, together, odd):
+    replies = together(lambda size, _: odd(gpu) if size == 2 else gpu.launch("k", size), [1, 2, 3])
+    assert {size: reply["result"]["duration_us"] for size, reply in replies.items()} == {1: 1, 3: 3}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"expression": "torch.op(W, X)"},
+        {"settings": {"tf32": "on"}},
+        {"l2": "warm"},
+        {"l2": "hot"},
+        {"runs": 3},
+        {"warmup": 3},
+        {"backward": True},
+        {"lets": {"Y": "X * 2"}},
+        {"against": "X"},
+    ],
+    ids=lambda fields: next(iter(fields)),
+)
+def test_unlike_request_is_left_out(gpu, together, fields):
+    assert list(together(lambda size, _: gpu.launch("k", size), [1, 2, 3], n2=fields)) == [1, 3]
+
+
+def test_inputs_too_large_to_hold_together_are_never_built(gpu, together):
+    assert list(together(lambda size, _: gpu.launch("k", 5), [1, 1 << 40, 3])) == [1, 3]
+
+
+@pytest.mark.parametrize(
+    "upset",
+    [
+        lambda gpu, w: w.mul_(2),
+        lambda gpu, w: (w.mul_(2), 1 / 0),
+        lambda gpu, w: gpu.spin(0),
+        lambda gpu, w: setattr(gpu, "mhz", 1500),
+    ],
+    ids=["changes a shared input", "and then fails", "launches the marker", "lowers the clock"],
+)
+def test_point_that_may_touch_the_others_spoils_the_group(gpu, together, upset):
+    def op(size, w):
+        gpu.launch("k", 5)
+        if size == 2:
+            upset(gpu, w)
+
+    assert together(op, [1, 2, 3]) == {}
+
+
+@pytest.mark.parametrize("call_us", [30, 140])
+def test_gpu_rests_after_each_point(gpu, together, call_us):
+    together(lambda size, _: gpu.launch(f"gemm{size}", call_us), range(1, 17))
+    starts = [[each.start_us for each in gpu.history if each.name == f"gemm{n}"] for n in (1, 16)]
+    assert 0.3 < 15 * 10 * call_us / (starts[1][1] - starts[0][1]) < 1 / 3
+
+
+@pytest.mark.parametrize("why", ["afresh", "foreign"])
+def test_held_replies_are_given_once_and_can_be_dropped(gpu, together, why):
+    assert together(lambda size, _: gpu.launch("k", size), [1, 2])
+    assert together.ahead.take({"id": "2"}) is None
+    first, second = ({"id": str(size), "trace": together.point(size)} for size in (1, 2))
+    job = parse(first["trace"], CACHE_BYTES, False)
+    assert together.ahead.measure(job, {**first, "followers": [second]}, CACHE_BYTES, gpu, together.timer)
+    assert together.ahead.take({"id": "1", why: True}) is together.ahead.take({"id": "2"}) is None
