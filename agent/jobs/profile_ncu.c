@@ -9,6 +9,7 @@ static const char *const page_files[KF_NCU_PAGES] = {
     [KF_NCU_DETAILS] = "report.details.csv",
     [KF_NCU_RAW] = "report.raw.csv",
     [KF_NCU_SOURCE] = "report.source.csv",
+    [KF_NCU_SASS] = "report.sass.csv",
 };
 
 static const char *version(struct kf_arena *arena, const char *program, const char *printed)
@@ -95,13 +96,15 @@ static void on_page(struct kf_job *job, const struct kf_outcome *outcome)
     if (kf_profile_step_failed(job, outcome))
         return;
     int rc = read_page(job, outcome, &err);
-    if (rc < 0 && profiling->page == KF_NCU_SOURCE) {
+    if (rc < 0 && profiling->page == KF_NCU_SASS)
         *KF_PUSH(&job->arena, &profiling->result.notes) =
-            kf_arena_printf(&job->arena, "There are no source lines: %s", err.text);
+            kf_arena_printf(&job->arena, "Some launches have no source: %s", err.text);
+    if (profiling->page >= KF_NCU_SOURCE)
         rc = 0;
-    }
-    int last = profiling->request->source ? KF_NCU_SOURCE : KF_NCU_RAW;
-    if (rc < 0 || profiling->page++ == last)
+    int last = !profiling->request->source                 ? KF_NCU_RAW
+               : kf_report_needs_sass(&profiling->result) ? KF_NCU_SASS
+                                                           : KF_NCU_SOURCE;
+    if (rc < 0 || profiling->page++ >= last)
         kf_profile_conclude(job, rc, &err);
     else
         print_page(job);

@@ -101,4 +101,5 @@ const char *const kf_ncu_page_arguments[KF_NCU_PAGES][8] = {
     [KF_NCU_DETAILS] = {"--csv", "--page", "details", "--print-units", "base"},
     [KF_NCU_RAW] = {"--csv", "--page", "raw", "--print-units", "base"},
     [KF_NCU_SOURCE] = {"--csv", "--page", "source", "--print-source", "cuda,sass"},
+    [KF_NCU_SASS] = {"--csv", "--page", "source", "--print-source", "sass"},
 };

@@ -1,5 +1,6 @@
 /* ncu's source page as CSV: lines of source with their SASS, or SASS alone. */
 #include "analysis/reports/reader.h"
+#include "analysis/reports/report.h"
 #include "common/text.h"
 
 #include <strings.h>
@@ -129,7 +130,7 @@ void kf_listing_end(struct kf_reader *reader)
         return;
     struct launch *launch = &reader->listing->launch;
     struct kf_profile_kernel *kernel = launch->function ? launch_for(reader, launch) : NULL;
-    if (kernel)
+    if (kernel && (launch->files.count || !kernel->source.count))
         keep_hottest(reader, launch, kernel);
     kf_map_done(&launch->addresses);
     kf_arena_done(&launch->arena);
@@ -251,6 +252,14 @@ static int read_row(struct kf_reader *reader, struct kf_error *err)
         add_instruction(reader, reader->row.items[address], reader->row.items[address + 1]);
     }
     return 0;
+}
+
+bool kf_report_needs_sass(const struct kf_profile_result *result)
+{
+    KF_EACH (kernel, result->kernels)
+        if (!kernel->source.count)
+            return true;
+    return false;
 }
 
 const struct kf_table_format kf_source_tables[] = {

@@ -34,5 +34,7 @@ void kf_report_trim(struct kf_arena *arena, struct kf_profile_result *result, si
 
 /* The arguments after `ncu --import FILE` that print each page as the readers like it best, in the
  * order to read them. Each list ends with NULL. */
-enum kf_ncu_page { KF_NCU_DETAILS, KF_NCU_RAW, KF_NCU_SOURCE, KF_NCU_PAGES };
+enum kf_ncu_page { KF_NCU_DETAILS, KF_NCU_RAW, KF_NCU_SOURCE, KF_NCU_SASS, KF_NCU_PAGES };
 extern const char *const kf_ncu_page_arguments[KF_NCU_PAGES][8];
+/* The source page leaves out a kernel that was built without -lineinfo, as PyTorch's are. */
+bool kf_report_needs_sass(const struct kf_profile_result *result);

@@ -121,7 +121,7 @@ static int print_page(const struct import *import, enum kf_ncu_page page, int fd
 
 static int read_page(struct import *import, enum kf_ncu_page page, struct kf_error *err)
 {
-    static const char *const names[] = {"details.csv", "raw.csv", "source.csv"};
+    static const char *const names[] = {"details.csv", "raw.csv", "source.csv", "sass.csv"};
     FILE *printed = tmpfile();
     if (!printed)
         return kf_fail_errno(err, "cannot make a temporary file");
@@ -147,7 +147,8 @@ static int read_through_ncu(struct import *import, struct kf_error *err)
         return rc == -EIO ? -EINVAL : rc;
     if (!import->result.kernels.count)
         return kf_fail(err, -EINVAL, "%s holds no kernel launches", import->path);
-    if (read_page(import, KF_NCU_SOURCE, NULL) < 0)
+    read_page(import, KF_NCU_SOURCE, NULL);
+    if (kf_report_needs_sass(&import->result) && read_page(import, KF_NCU_SASS, NULL) < 0)
         *KF_PUSH(import->arena, &import->result.notes) = "ncu gave no source page for this report.";
     return 0;
 }

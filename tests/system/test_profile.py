@@ -105,6 +105,16 @@ def test_a_command_runs_in_its_folder_with_every_option(gpu):
     assert gpu.json("results", first["batch"], "--kind", "profile")
 
 
+def test_a_kernel_without_lineinfo_gives_its_instructions(gpu):
+    (gpu.tools / "sample").write_text("some_lineinfo")
+    record = gpu.one("profile", "--source", "--", "true")
+    (gpu.tools / "sample").unlink()
+    hottest = [kernel["source"][0] for kernel in record["kernels"]]
+    assert [each["line"] for each in hottest] == [None, 2, None]
+    assert [each["sass"][0]["text"] for each in hottest[::2]] == ["FMUL R5, R0, 3"] * 2
+    assert hottest[0]["stall_samples"] != hottest[2]["stall_samples"] and not record["notes"]
+
+
 def test_a_sweep_file_takes_each_form(gpu):
     records = gpu.sweep(
         [

@@ -1,7 +1,7 @@
 """Stands in for ncu: refuses the arguments that ncu would, and replays a real report's pages.
 
-Files in the folder STAND_IN_TOOLS steer it: `version`, and `says`, the log of a run without a
-report. Each run that profiles adds its options to `runs`.
+Files in the folder STAND_IN_TOOLS steer it: `version`; `sample`, the pages to replay; and `says`,
+the log of a run without a report. Each run that profiles adds its options to `runs`.
 """
 
 import argparse
@@ -46,7 +46,10 @@ def print_page(options, log):
         log.write_text("==ERROR== The file is not an Nsight Compute profiler report.\n")
         return 1
     assert options["csv"]
-    log.write_bytes((PAGES / f"three_kernels.{options['page']}.csv").read_bytes())
+    page = "sass" if options.get("print_source") == "sass" else options["page"]
+    sample = (FOLDER / "sample").read_text() if (FOLDER / "sample").exists() else "three_kernels"
+    path = PAGES / f"{sample}.{page}.csv"
+    log.write_bytes((path if path.exists() else PAGES / f"{sample}.details.csv").read_bytes())
     return 0
 
 
