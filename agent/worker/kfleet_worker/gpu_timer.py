@@ -71,6 +71,7 @@ class GpuTimer:
 
     def _size_flusher(self, options: Options) -> None:
         if self.flusher.resize(options.flush_bytes):
+            self.flusher.flush()  # the first also writes the new buffer back
             self._flush = self._recorder.last_launch(self.flusher.flush)
 
     def shared_window(self, options: Options) -> SharedWindow:

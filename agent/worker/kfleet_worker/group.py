@@ -16,6 +16,7 @@ from .channel import Json
 from .device import Device
 from .errors import BadInput
 from .gpu_timer import GpuTimer
+from .placement import Pools
 from .records import MarkerMismatch
 from .request import Input, Request
 from .workload import Workload
@@ -25,16 +26,14 @@ _MOST_HELD = 256
 _PATIENCE_S = 0.1  # for first calls; those not yet made are left out
 
 
-def _is_plain(job: Request) -> bool:
-    options = job.options
-    extras = job.lets or job.backward or job.against or options.warmup or options.foreign
-    return options.flush_bytes > 0 and not extras
+def _may_join(job: Request) -> bool:
+    return job.is_plain() and not job.options.warmup and not job.options.foreign
 
 
 def invites(job: Request, reply: Json) -> bool:
     """Whether jobs like this one are worth trying as a group."""
     result = reply["result"]
-    return _is_plain(job) and bool(result["kernels"]) and pacing.is_light(result["duration_us"])
+    return _may_join(job) and bool(result["kernels"]) and pacing.is_light(result["duration_us"])
 
 
 def _build(jobs: dict[str, Request], device: Device) -> dict[str, Workload]:
@@ -72,7 +71,12 @@ def _measure(jobs: dict[str, Request], device: Device, timer: GpuTimer) -> dict[
     if changed or any(each.mutated for each in seen.values()):
         return {}
     light = {name: us for name, us in zip(works, surveyed) if us is not None and name in seen}
-    timings = window.measure([(works[name].call, us) for name, us in light.items()], options.runs)
+    pools = Pools(device)
+    timed = [
+        (pools.move(works[name], jobs[name], seen[name].all_calls()).call, us)
+        for name, us in light.items()
+    ]
+    timings = window.measure(timed, options.runs)
     return {
         name: trace.describe(timing, seen[name], device, timer)
         for name, timing in zip(light, timings)
@@ -87,7 +91,7 @@ def _alike(first: Request, message: Json, cache_bytes: int) -> dict[str, Request
             job = request.parse(follower["trace"], cache_bytes, foreign=False)
             if (job.expression, job.settings, job.options) == manner:
                 jobs[follower["id"]] = job
-    return {name: job for name, job in jobs.items() if _is_plain(job)}
+    return {name: job for name, job in jobs.items() if _may_join(job)}
 
 
 class Ahead:

@@ -42,6 +42,10 @@ class Request:
     rtol: float | None = None
     atol: float | None = None
 
+    def is_plain(self) -> bool:
+        """One forward call on its own inputs, with a cold cache."""
+        return self.options.flush_bytes > 0 and not (self.lets or self.backward or self.against)
+
 
 def _input(fields: Json) -> Input:
     return Input(

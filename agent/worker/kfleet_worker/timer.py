@@ -12,7 +12,7 @@ from .device import Device
 from .request import Options
 from .stats import Timing
 
-_ROW_BYTES = 1 << 15
+_ROW_BYTES = 1 << 13
 
 
 class Work(Protocol):
@@ -48,10 +48,11 @@ class Flusher:
             return False
         self._buffer, self.bytes = None, 0
         rows = -(-size // _ROW_BYTES)
-        where = {"dtype": torch.float32, "device": self._device.torch}
+        # Few expressions sum float64, so its kernel can tell their calls apart.
+        where = {"dtype": torch.float64, "device": self._device.torch}
         self._sums = torch.empty(rows, **where)
         # Written once, since untouched pages all map to one page of zeros.
-        self._buffer = torch.ones(rows, _ROW_BYTES // 4, **where)
+        self._buffer = torch.ones(rows, _ROW_BYTES // 8, **where)
         self.bytes = size
         return True
 

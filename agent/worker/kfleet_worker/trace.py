@@ -11,6 +11,7 @@ from .channel import Json
 from .cpu_timer import operator_shares
 from .device import Device
 from .errors import JobError
+from .placement import Pools
 from .records import Launch, kernel_table
 from .request import Request
 from .tensors import Storages, flatten
@@ -25,6 +26,10 @@ class Observation:
     calls: list[Json]
     incomplete: bool
     mutated: list[int]  # positions in the workload's tensors
+
+    def all_calls(self) -> list[Json]:
+        """None of them, unless all are known."""
+        return [] if self.incomplete else self.calls
 
     def is_view_only(self) -> bool:
         given = {tensor["storage"] for tensor in self.inputs}
@@ -124,7 +129,7 @@ def measure(
 ) -> Json:
     """With the request's settings applied. `may_idle` lets a call pass that launches nothing."""
     compiled = request.settings.get("compile") == "on"
-    timing = timer.measure(work, request.options)
+    timing = timer.measure(Pools(device).move(work, request, seen.all_calls()), request.options)
     if not device.is_gpu:
         if compiled or (seen.incomplete and not seen.calls):
             name = "compiled code" if compiled else "whole call"

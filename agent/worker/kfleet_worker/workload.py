@@ -65,7 +65,7 @@ class Workload:
         self._device = device
         self._backward = self.needs_preparing = request.backward
         names = (*(spec.name for spec in request.inputs), *(name for name, _ in request.lets))
-        self._function: Callable[..., Any] = compile_expression(request.expression, names).function
+        self.function: Callable[..., Any] = compile_expression(request.expression, names).function
         self.values: dict[str, Any] = {}
         for spec in request.inputs:
             tensor = self.values[spec.name] = built[spec] if built else inputs.build(spec, device)
@@ -92,7 +92,7 @@ class Workload:
     def compile(self) -> None:
         # A pool of compiler processes would still be starting up while the op is timed.
         torch._inductor.config.compile_threads = 1
-        self._function = torch.compile(self._function, dynamic=False)
+        self.function = torch.compile(self.function, dynamic=False)
 
     def tensor_names(self) -> list[str]:
         return [
@@ -132,7 +132,7 @@ class Workload:
         """
         self._device.seed("")
         with torch.set_grad_enabled(self._backward):
-            value = self._function(*self._arguments)
+            value = self.function(*self._arguments)
         if not self._backward:
             return value, {}
         outputs, weights = [], []
@@ -156,7 +156,7 @@ class Workload:
 
     def call(self) -> Any:
         if not self._backward:
-            return self._function(*self._arguments)
+            return self.function(*self._arguments)
         return torch.autograd.grad(
             self._outputs, self._leaves, self._output_gradients, allow_unused=True
         )
@@ -164,7 +164,7 @@ class Workload:
     def _forward(self) -> None:
         self._outputs = []
         with torch.enable_grad():
-            results = flatten(self._function(*self._arguments))
+            results = flatten(self.function(*self._arguments))
         self._outputs = [tensor for tensor in results if tensor.requires_grad]
         if not self._outputs or not self._leaves:
             raise JobError(
