@@ -77,12 +77,15 @@ struct kf_job_command {
 /* The steps share the job's time-out. Starting a worker does not count against it. */
 void kf_job_run(struct kf_job *job, const struct kf_job_command *command, kf_job_next *next);
 /* Sends the slot's Python worker one line of JSON, which must last as long as the job. If that
- * worker is not in the job's environment, the job is given back instead. */
+ * worker is not in the job's environment, the job is given back instead. An answer that it gave
+ * for this job as a follower serves for the first question. */
 void kf_job_ask(struct kf_job *job, struct kf_bytes line, kf_job_next *next);
 /* Does nothing for a while, which does not count against the time-out. */
 void kf_job_pause(struct kf_job *job, int64_t ms, kf_job_next *next);
 /* Whether the slot's next job is to be told of its followers, for as long as this worker lives. */
 void kf_job_want_followers(struct kf_job *job, bool wanted);
+/* Forgets what the worker has answered for followers, which then ask in their turn. */
+void kf_job_drop_early_answers(struct kf_job *job);
 /* Has the next question go to a new worker. */
 void kf_job_retire_worker(struct kf_job *job);
 /* Gives the steps that follow a time-out of their own. */

@@ -185,6 +185,13 @@ void kf_job_want_followers(struct kf_job *job, bool wanted)
         worker->wants_followers = wanted;
 }
 
+void kf_job_drop_early_answers(struct kf_job *job)
+{
+    struct kf_worker *worker = task_of(job)->station->worker;
+    if (worker)
+        kf_worker_drop_early(worker);
+}
+
 void kf_job_retire_worker(struct kf_job *job)
 {
     struct kf_station *station = task_of(job)->station;
@@ -295,6 +302,9 @@ static bool advance_to_worker(struct kf_task *task)
         task->unlike_device = true;
         return refute(task);
     }
+    struct kf_outcome early = {0};
+    if (!job->foreign && kf_worker_take_early(worker, job->token, &job->arena, &early.answer))
+        return end_step(task, early);
     if (kf_station_clear(task->station)) {
         get_under_way(task);
         kf_worker_send(worker, task->question);

@@ -2,7 +2,7 @@
  * profiler then reads the counters in another process, so the timing is that of a plain trace.
  *
  * A worker that finds traces light is offered the like ones that follow. It may measure them with
- * the first, and keep their answers until each has its turn. */
+ * the first, and answer for them early. */
 #include "proto/kinds/trace.h"
 
 #include "agent/jobs/profile.h"
@@ -14,7 +14,7 @@
 #include "common/text.h"
 #include "proto/json_codec.h"
 
-enum { CEILING_LIMIT_S = 120, CEILING_TRIES = 3, GROUP_SIZE = 16, GROUP_LIMIT_S = 10 };
+enum { CEILING_LIMIT_S = 120, CEILING_TRIES = 3, GROUP_SIZE = 24, GROUP_LIMIT_S = 10 };
 
 struct follower {
     const char *id;
@@ -32,7 +32,6 @@ struct question {
     struct {
         KF_LIST(struct follower);
     } followers;
-    bool afresh;        /* the worker must drop the answers that it keeps */
     const char *folder; /* of the user's own modules */
     const char *tool_version;
     const char *ceiling;
@@ -43,7 +42,6 @@ static const struct kf_field question_fields[] = {
     {KF_FIELD(question, id)},
     {KF_FIELD_OPTIONAL(question, trace, kf_trace_request)},
     {KF_FIELD_LIST(question, followers, follower)},
-    {KF_FIELD(question, afresh)},
     {KF_FIELD(question, folder)},
     {KF_FIELD(question, tool_version)},
     {KF_FIELD(question, ceiling)},
@@ -270,9 +268,8 @@ static void on_group_traced(struct kf_job *job, const struct kf_outcome *outcome
         return;
     }
     kf_transcript_done(&job->log);
-    struct question question = trace_question(job);
-    question.afresh = true;
-    ask(job, question, on_traced);
+    kf_job_drop_early_answers(job);
+    ask(job, trace_question(job), on_traced);
 }
 
 static void invite_followers(struct kf_job *job, struct question *question)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -50,6 +51,28 @@ def _faults(kfleet: Kfleet) -> bool:
     return passed
 
 
+def _fault_in_a_group(kfleet: Kfleet) -> bool:
+    """Only a table of 10 rows is too short for the indices."""
+    shapes = {"I": "64:int64:range=500..600", "W": ["N", 64]}
+    job = {"trace": "F.embedding(I, W)", "shapes": shapes, "axes": {"N": "700..720,10,721..760"}}
+    outcome = kfleet.sweep([job])
+    failed = [record["axes"]["N"] for record in outcome.records if record["status"] != "ok"]
+    right = len(outcome.records) == 62 and recovery.is_clear_error(outcome, "device-side assert")
+    return verdict(right and failed == [10], f"of a sweep with one faulty shape, {failed} fail")
+
+
+def _group_of_other_ops(kfleet: Kfleet) -> bool:
+    op = "torch.softmax(X, -1).topk(4).values"
+    job = {"trace": op, "shapes": {"X": ["M", 512]}, "axes": {"M": "1..48"}}
+    worst = 0.0
+    for record in kfleet.sweep([job]).good():
+        alone = kfleet.record(op, X=f"{record['axes']['M']},512")
+        names = [{kernel["name"] for kernel in each["kernels"]} for each in (record, alone)]
+        gap = abs(record["duration_us"] - alone["duration_us"]) / (0.03 * alone["duration_us"] + 0.3)
+        worst = max(worst, gap if names[0] == names[1] else math.inf)
+    return verdict(worst <= 1, f"a swept softmax and topk is {worst:.0%} of 3% + 0.3 us from alone")
+
+
 def _neighbour(kfleet: Kfleet) -> bool:
     command = [sys.executable, str(Path(__file__).with_name("neighbour.py"))]
     passed = True
@@ -66,7 +89,8 @@ def _neighbour(kfleet: Kfleet) -> bool:
 
 
 def check(kfleet: Kfleet) -> bool:
-    return each(kfleet, _geometry, _copy, _restored_input, _no_launch, _faults, _neighbour)
+    alone = (_geometry, _copy, _restored_input, _no_launch, _faults)
+    return each(kfleet, *alone, _fault_in_a_group, _group_of_other_ops, _neighbour)
 
 
 if __name__ == "__main__":

@@ -4,21 +4,25 @@ import json
 
 import pytest
 
-# The stand-in worker notes each question as: its size, its followers' sizes, whether afresh.
+# The stand-in worker notes each question's size and followers, and answers early for the even ones.
 MEASURE = """
 size = question["trace"]["inputs"][0]["shape"][0]
-followers = [each["trace"]["inputs"][0]["shape"][0] for each in question["followers"]]
+followers = {each["trace"]["inputs"][0]["shape"][0]: each["id"] for each in question["followers"]}
 with (FOLDER / "asked").open("a") as asked:
-    print(json.dumps([size, followers, question["afresh"]]), file=asked)
+    print(json.dumps([size, list(followers)]), file=asked)
 while size == 1 and not (FOLDER / "gate").exists():
     importlib.import_module("time").sleep(0.01)
 reply["invites"] = True
 reply["result"]["duration_us"] = size
+early = {**reply, "share_ms": 2.5}
+channel.send_ahead(
+    {id: {**early, "result": {"duration_us": n}} for n, id in followers.items() if n % 2 == 0}
+)
 """
 
 
-def sweep(agent, sizes, also="", expression=lambda size: "X + 1", **options):
-    """Gives the reports and the questions. The first job waits until all are queued."""
+def start_sweep(agent, sizes, also="", expression=lambda size: "X + 1", **options):
+    """The first job waits until all are queued."""
     (agent.folder / "measure.py").write_text(MEASURE + also)
     agent.start("0")
     tokens = []
@@ -28,29 +32,40 @@ def sweep(agent, sizes, also="", expression=lambda size: "X + 1", **options):
         tokens.append(agent.assign("trace", request, **options))
     agent.sync()
     (agent.folder / "gate").touch()
-    reports = [agent.report(token) for token in tokens]
+    return tokens
+
+
+def sweep(agent, *arguments, **options):
+    """Gives the reports and the questions."""
+    reports = [agent.report(token) for token in start_sweep(agent, *arguments, **options)]
     return reports, [json.loads(line) for line in (agent.folder / "asked").read_text().splitlines()]
 
 
-def test_like_traces_are_offered_once_in_groups_of_16(agent):
+def test_like_traces_are_offered_once_and_their_early_answers_used(agent):
     sizes = range(1, 41)
-    reports, asked = sweep(
-        agent, sizes, "reply['share_ms'] = 2.5", lambda size: f"X + {int(size % 10 == 0)}"
-    )
+    reports, asked = sweep(agent, sizes, expression=lambda size: f"X + {int(size % 10 == 0)}")
     assert [report["duration_us"] for report in reports] == list(sizes)
-    assert {report["elapsed_ms"] for report in reports} == {2.5}
-    assert {size: followers for size, followers, _ in asked if followers} == {
-        2: [*range(3, 10), *range(11, 19)],
+    assert {size: followers for size, followers in asked if followers} == {
+        2: [*range(3, 10), *range(11, 20), *range(21, 28)],
         10: [20, 30, 40],
-        19: [*range(21, 30), *range(31, 37)],
-        37: [38, 39],
+        28: [29, *range(31, 40)],
     }
+    early = {size for size, report in zip(sizes, reports) if report["elapsed_ms"] == 2.5}
+    assert early == set(sizes) - {size for size, _ in asked} == set(sizes[1::2]) - {2, 10, 28}
+
+
+def test_an_early_answer_goes_with_its_pytorch(agent):
+    upgrade = "if followers: (FOLDER / 'version').write_text('2.2')"
+    tokens = start_sweep(agent, range(1, 5), upgrade)
+    assert agent.report(tokens[0])["status"] == "ok"
+    for token in tokens[1:]:
+        agent.await_return(token)
 
 
 @pytest.mark.parametrize("also", ["reply['invites'] = False", "print('a warning')"])
 def test_none_are_offered_to_a_worker_that_declines_or_prints(agent, also):
     _, asked = sweep(agent, range(1, 5), also)
-    assert asked == [[size, [], False] for size in range(1, 5)]
+    assert asked == [[size, []] for size in range(1, 5)]
 
 
 @pytest.mark.parametrize(
@@ -67,4 +82,4 @@ def test_what_one_of_a_group_does_is_put_down_to_it_alone(agent, upset, status, 
     reports, asked = sweep(agent, range(1, 5), f"if 3 in (size, *followers): {upset}", timeout_s=1.5)
     found = [(report.get("status", "ok"), report.get("output", b"")) for report in reports]
     assert found == [("ok", b""), ("ok", b""), (status, output), ("ok", b"")]
-    assert asked[1:] == [[2, [3, 4], False], [2, [], True], [3, [], False], [4, [], False]]
+    assert asked[1:] == [[2, [3, 4]], [2, []], [3, []], [4, []]]

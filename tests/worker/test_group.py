@@ -29,10 +29,10 @@ def together(gpu, monkeypatch):
         monkeypatch.setattr(torch, "op", call, raising=False)
         first, *rest = ({"id": str(n), "trace": point(n, **odd.get(f"n{n}", {}))} for n in sizes)
         job = parse(first["trace"], CACHE_BYTES, False)
-        run.ahead.measure(job, {**first, "followers": rest}, CACHE_BYTES, gpu, run.timer)
-        return {n: reply for n in sizes if (reply := run.ahead.take({"id": str(n)}))}
+        replies = group.run(job, {**first, "followers": rest}, CACHE_BYTES, gpu, run.timer)
+        return {int(name): reply for name, reply in replies.items()}
 
-    run.ahead, run.timer, run.point = group.Ahead(), timer_of(gpu), point
+    run.timer, run.point = timer_of(gpu), point
     return run
 
 
@@ -125,13 +125,3 @@ def test_gpu_rests_after_each_point(gpu, together, call_us):
     together(lambda size, _: gpu.launch(f"gemm{size}", call_us), range(1, 17))
     starts = [[each.start_us for each in gpu.history if each.name == f"gemm{n}"] for n in (1, 16)]
     assert 0.3 < 15 * 10 * call_us / (starts[1][1] - starts[0][1]) < 1 / 3
-
-
-@pytest.mark.parametrize("why", ["afresh", "foreign"])
-def test_held_replies_are_given_once_and_can_be_dropped(gpu, together, why):
-    assert together(lambda size, _: gpu.launch("k", size), [1, 2])
-    assert together.ahead.take({"id": "2"}) is None
-    first, second = ({"id": str(size), "trace": together.point(size)} for size in (1, 2))
-    job = parse(first["trace"], CACHE_BYTES, False)
-    assert together.ahead.measure(job, {**first, "followers": [second]}, CACHE_BYTES, gpu, together.timer)
-    assert together.ahead.take({"id": "1", why: True}) is together.ahead.take({"id": "2"}) is None

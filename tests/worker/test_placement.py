@@ -39,7 +39,7 @@ def test_an_unlucky_address_does_not_decide_the_time(gpu, given):
 def test_nor_does_it_in_a_group(gpu, given):
     first, second = ({"id": id, "trace": request("torch.note(X, W) @ W.t()", X, W)} for id in "ab")
     job, question = parse(first["trace"], 1 << 15, False), {**first, "followers": [second]}
-    replies = group.Ahead().measure(job, question, 1 << 15, gpu, timer_of(gpu))
+    replies = group.run(job, question, 1 << 15, gpu, timer_of(gpu)).values()
     assert [reply["result"]["duration_us"] for reply in replies] == [25, 25]
 
 

@@ -10,12 +10,15 @@ from typing import Any, Dict
 
 Json = Dict[str, Any]
 
+_ENCODER = json.JSONEncoder(
+    allow_nan=False, ensure_ascii=False, check_circular=False, separators=(",", ":")
+)
 _UNREADABLE = re.compile("[\ud800-\udfff]")
 
 
 def encode(message: Json) -> bytes:
     """Strict JSON: no NaN, and valid UTF-8 even if a path or a variable is not."""
-    text = json.dumps(message, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+    text = _ENCODER.encode(message)
     if not text.isascii():
         text = _UNREADABLE.sub("\ufffd", text)
     return text.encode()
@@ -44,3 +47,8 @@ class Channel:
 
     def send(self, message: Json) -> None:
         self._socket.sendall(encode(message) + b"\n")
+
+    def send_ahead(self, replies: dict[str, Json]) -> None:
+        """For jobs whose turn is still to come: each line starts with its job's id and a space."""
+        lines = [f"{name} ".encode() + encode(reply) + b"\n" for name, reply in replies.items()]
+        self._socket.sendall(b"".join(lines))

@@ -1,6 +1,7 @@
-"""Times several light calls in one window of records, each by the rules for a call alone.
+"""Times several light calls in shared windows of records, each by the rules for a call alone.
 
-A window is:   marker | flush, A, flush, A, ... | marker and rest | flush, B, ... | marker and rest
+A window is:   marker | flush, A, flush, A, ... | marker and rest | ... | first call of E | marker
+The host makes newcomers' first calls, which are slow, while the GPU works through the runs.
 Whatever needs more care than that gets no timing here, and is measured alone.
 """
 
@@ -8,20 +9,33 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, field
-from typing import Callable, Sequence
+from typing import Callable, Protocol, Sequence
 
 from . import pacing, stats
 from .clock import ClockWatch
+from .errors import MeasurementError
 from .recorder import Recorder
 from .records import Launch, between_markers, split_at_flushes, streams_of, total_us
 from .timer import Flusher
 
-Call = Callable[[], object]
+_NEWCOMERS = 4  # in each window
+_PATIENCE_S = 0.2  # after which no more are taken in
+
+
+class Disturbed(MeasurementError):
+    """None of the times can be trusted."""
+
+
+class Point(Protocol):
+    def first_call(self) -> bool:
+        """False if it failed."""
+
+    def timed_call(self) -> Callable[[], object]: ...
 
 
 @dataclass
 class _Series:
-    call: Call
+    call: Callable[[], object]
     busy_us: float  # of one call
     calls: list[list[Launch]] = field(default_factory=list)
     times: list[float] = field(default_factory=list)
@@ -42,17 +56,30 @@ class SharedWindow:
         self._pacer = pacer
         self._clock = clock
 
-    def survey(self, first_calls: Sequence[Call]) -> list[float | None]:
-        """Makes each call. Gives its time on the GPU, or None if it cannot share a window."""
-
-        def enqueue() -> None:
-            self._recorder.spin()
-            for call in first_calls:
-                call()
-                self._recorder.spin()
-
-        parts = self._record(enqueue, len(first_calls), flushes=0)
-        return [total_us(part) if self._may_share(part) else None for part in parts]
+    def measure(self, points: Sequence[Point], runs: int | None) -> dict[int, stats.Timing]:
+        """By position in `points`. Raises Disturbed or MarkerMismatch."""
+        started, taken = time.monotonic(), 0
+        everyone: dict[int, _Series] = {}
+        turns: list[tuple[_Series, int]] = []
+        self._clock.reset()
+        while True:
+            spent_s = time.monotonic() - started
+            newcomers = points[taken : taken + _NEWCOMERS] if spent_s < _PATIENCE_S else ()
+            if not turns and not newcomers:
+                break
+            unsteady = [series for series, _ in turns]
+            for point, call in zip(newcomers, self._window(turns, newcomers)):
+                if self._may_share(call):
+                    everyone[taken] = _Series(point.timed_call(), total_us(call))
+                    unsteady.append(everyone[taken])
+                taken += 1
+            late = spent_s > stats.GPU_BUDGET_S
+            wishes = [(each, stats.runs_wanted(each.times, runs, late)) for each in unsteady]
+            turns = [wish for wish in wishes if wish[1]]
+        timings = {at: stats.Timing.of_calls(series.calls) for at, series in everyone.items()}
+        for timing in timings.values():
+            timing.clock_mhz = self._clock.lowest
+        return timings
 
     def _may_share(self, call: list[Launch]) -> bool:
         return (
@@ -61,54 +88,52 @@ class SharedWindow:
             and all(launch.name != self._flush.name for launch in call)
         )
 
-    def measure(self, calls: Sequence[tuple[Call, float]], runs: int | None) -> list[stats.Timing]:
-        """Takes calls with their surveyed times. Gives nothing if the GPU was disturbed."""
-        everyone = [_Series(*each) for each in calls]
-        self._clock.reset()
-        deadline = time.monotonic() + stats.GPU_BUDGET_S
-        unsteady = everyone
-        while unsteady:
-            late = time.monotonic() > deadline
-            wishes = [(each, stats.runs_wanted(each.times, runs, late)) for each in unsteady]
-            turns = [(each, count) for each, count in wishes if count]
-            if turns and not self._round(turns):
-                return []
-            unsteady = [each for each, _ in turns]
-        timings = [stats.Timing.of_calls(each.calls) for each in everyone]
-        for timing in timings:
-            timing.clock_mhz = self._clock.lowest
-        return timings
+    def _window(
+        self, turns: list[tuple[_Series, int]], newcomers: Sequence[Point]
+    ) -> list[list[Launch]]:
+        """Adds to each series. Gives the newcomers' launches: none, if a call failed."""
+        worked: list[bool] = []
 
-    def _round(self, turns: list[tuple[_Series, int]]) -> bool:
         def enqueue() -> None:
             self._recorder.spin()
             for series, count in turns:
-                for _ in range(count):
-                    self._flusher.flush()
-                    series.call()
-                owed_us = pacing.rest_us(series.busy_us) - self._flush.duration_us
-                self._recorder.spin(count * max(owed_us, 0.0))
-                self._clock.sample()
+                self._enqueue_runs(series, count)
+            for point in newcomers:
+                worked.append(point.first_call())
+                self._recorder.spin()
 
         self._pacer.wait()
         if not self._clock.settle():
-            return False
-        parts = self._record(enqueue, len(turns), flushes=sum(count for _, count in turns))
-        self._clock.sample()
-        for (series, count), part in zip(turns, parts):
-            if streams_of(part) != {self._flush.stream}:
-                return False
-            calls = split_at_flushes(part, self._flush.name, count)
-            series.calls += calls
-            series.times += map(total_us, calls)
-            series.busy_us = series.times[-1]
-        return not self._clock.dropped()
-
-    def _record(self, enqueue: Call, parts: int, flushes: int) -> list[list[Launch]]:
-        self._pacer.wait()
+            raise Disturbed("the clock is held down")
         started = time.monotonic()
         launches = self._recorder.record(enqueue)
+        self._clock.sample()
+        self._charge(started, launches, sum(count for _, count in turns))
+        parts = between_markers(launches, self._recorder.spin_name, len(turns) + len(worked) + 1)
+        if self._clock.dropped():
+            raise Disturbed("the clock dropped")
+        for (series, count), part in zip(turns, parts):
+            self._add(series, part, count)
+        return [part if ok else [] for ok, part in zip(worked, parts[len(turns) :])]
+
+    def _enqueue_runs(self, series: _Series, count: int) -> None:
+        flush, call = self._flusher.flush, series.call
+        for _ in range(count):
+            flush()
+            call()
+        owed_us = pacing.rest_us(series.busy_us) - self._flush.duration_us
+        self._recorder.spin(count * max(owed_us, 0.0))
+        self._clock.sample()
+
+    def _add(self, series: _Series, launches: list[Launch], count: int) -> None:
+        if streams_of(launches) != {self._flush.stream}:
+            raise Disturbed("a call used another stream")
+        calls = split_at_flushes(launches, self._flush.name, count)
+        series.calls += calls
+        series.times += map(total_us, calls)
+        series.busy_us = series.times[-1]
+
+    def _charge(self, started: float, launches: list[Launch], flushes: int) -> None:
         spin = self._recorder.spin_name
         work_us = total_us([launch for launch in launches if launch.name != spin])
         self._pacer.charge(started, max(work_us - flushes * self._flush.duration_us, 0.0), 0.0)
-        return between_markers(launches, spin, parts + 1)

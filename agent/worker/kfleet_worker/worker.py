@@ -94,7 +94,6 @@ class _Worker:
         self._ready: tuple[Timer, Hygiene] | None = None
         self._spent = False
         self._may_hold_plans = False
-        self._ahead = group.Ahead()
 
     def serve(self) -> None:
         torch.set_grad_enabled(False)
@@ -125,8 +124,6 @@ class _Worker:
 
     def _run(self, line: bytes) -> Json:
         message = json.loads(line)
-        if reply := self._ahead.take(message):
-            return reply
         cache_bytes = self.device.last_level_cache(message.get("cache_bytes"))
         if message.get("ceiling") is not None:
             value = ceiling.measure(message["ceiling"], self.device, self._timer(), cache_bytes)
@@ -142,16 +139,18 @@ class _Worker:
         if folder:
             own_code.enter(message)
         timer = self._timer()
-        replies = []
+        others = {}
         if message.get("followers") and isinstance(timer, GpuTimer) and not self._spent:
-            replies = self._ahead.measure(job, message, cache_bytes, self.device, timer)
-        reply = self._ahead.take(message)
-        if not reply:
+            others = group.run(job, message, cache_bytes, self.device, timer)
+        reply = others.pop(message.get("id"), None)
+        if reply is None:
             reply = (against.run if job.against else trace.run)(job, self.device, timer)
             reply["invites"] = self.device.is_gpu and group.invites(job, reply)
         self._may_hold_plans = held_plans or any(
-            _may_leave_plans(job, each["result"]) for each in (reply, *replies)
+            _may_leave_plans(job, each["result"]) for each in (reply, *others.values())
         )
+        if others:
+            self._channel.send_ahead(others)
         return own_code.flag_unversioned_imports(reply)
 
     def _timer(self) -> Timer:
