@@ -1,5 +1,6 @@
 #include "agent/slots.h"
 
+#include "agent/followers.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -10,7 +11,6 @@ enum {
     WORKER_IDLE_MS = 60000,
     RECENT_MS = 100,    /* a look this recent serves for the start of a job */
     PATIENCE_MS = 2000, /* a shorter wait is not worth a word */
-    FOLLOWERS_SEARCHED = 64,
     DOUBT_MS = 1000,    /* between a job's SIGTERM and the agent's own, at most */
 };
 
@@ -190,24 +190,6 @@ static struct kf_turn leave(struct kf_slot *slot)
     return turn;
 }
 
-static void list_followers(struct kf_job *job, const struct kf_attempt *first)
-{
-    const struct kf_worker *worker = first->slot->station.worker;
-    if (!worker || !worker->wants_followers || first->invited || first->assignment->urgent)
-        return;
-    int searched = 0;
-    KF_RING_EACH (next, &first->slot->queue, struct kf_attempt, ring) {
-        const struct kf_assignment *assignment = next->assignment;
-        if (++searched > FOLLOWERS_SEARCHED)
-            return;
-        if (!next->invited && next->stack == first->stack &&
-            kf_hash_equal(assignment->env, first->assignment->env) &&
-            strcmp(assignment->kind, first->assignment->kind) == 0)
-            *KF_PUSH(&job->arena, &job->followers) =
-                (struct kf_follower){next->token, assignment->request, &next->invited};
-    }
-}
-
 static void begin(struct kf_slots *slots, struct kf_attempt *attempt,
                   const struct kf_live_offer *offer)
 {
@@ -233,9 +215,8 @@ static void begin(struct kf_slots *slots, struct kf_attempt *attempt,
     }
     job->token = attempt->token;
     job->request = request;
-    list_followers(job, attempt);
+    kf_followers_invite(job, attempt);
     kf_task_enter(task);
-    job->followers.count = 0;
     kf_task_advance(task);
 }
 
@@ -292,10 +273,12 @@ static void settle(struct kf_slots *slots, struct kf_slot *slot, struct kf_turn 
             kf_stacks_plan(slots->stacks);
         }
     }
-    if (stands && turn.task->state == KF_TASK_ENDED)
+    stands = stands && turn.task->state == KF_TASK_ENDED;
+    if (stands)
         kf_attempts_report(slots->attempts, turn.attempt, turn.task->report);
     else
         kf_attempts_give_back(slots->attempts, turn.attempt);
+    kf_followers_settle(&turn.task->job, slots->attempts, stands);
     kf_task_free(turn.task);
 }
 
@@ -320,6 +303,7 @@ static void advance(struct kf_slots *slots, struct kf_slot *slot)
     while (slot->turn.task && slot->turn.task->state != KF_TASK_RUNNING &&
            !is_in_doubt(slots, &slot->turn)) {
         struct kf_turn ended = leave(slot);
+        kf_followers_unqueue(&ended.task->job, slots->attempts);
         /* The next starts first, so that the device does not wait for the checks and the spool. */
         start_next(slots, slot);
         slots->pressing |= ended.attempt->assignment->urgent || !next_attempt(slot);

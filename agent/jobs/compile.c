@@ -200,5 +200,5 @@ static void start(struct kf_job *job)
         run(job);
 }
 
-const struct kf_runner kf_runner_compile = {&kf_kind_compile, kf_compile_probe_cuda, start};
-const struct kf_runner kf_runner_compile_amd = {&kf_kind_compile_amd, kf_compile_probe_amd, start};
+const struct kf_runner kf_runner_compile = {&kf_kind_compile, kf_compile_probe_cuda, start, NULL};
+const struct kf_runner kf_runner_compile_amd = {&kf_kind_compile_amd, kf_compile_probe_amd, start, NULL};

@@ -14,8 +14,8 @@
 /* A job that waits behind this one on its slot, and is of the same kind and environment. */
 struct kf_follower {
     struct kf_hash token;
-    struct kf_bytes request;
-    bool *invited; /* set it to have no later job offered this follower */
+    const void *request;
+    struct kf_bytes answer; /* empty unless the worker has measured it with this job */
 };
 
 struct kf_job {
@@ -33,7 +33,7 @@ struct kf_job {
     struct kf_hash env_hash;
     const char *workspace; /* the job's own copy of the request's workspace, if it has one */
     bool foreign;          /* a stranger's process is on the GPU */
-    /* Listed only if the slot's worker has asked for them, and only while `start` runs. */
+    /* Those that the runner has said may go with it. Listed only if the worker wants them. */
     struct {
         KF_LIST(struct kf_follower);
     } followers;
@@ -43,11 +43,19 @@ struct kf_job {
     struct kf_strings watch;  /* a probe adds the paths whose change would alter what it says */
 };
 
+struct kf_grouping {
+    size_t most_followers;
+    bool (*may_follow)(const struct kf_job *job, const void *request);
+    /* Called once the job has left its slot. False has the follower run again. */
+    bool (*report)(struct kf_job *job, const struct kf_follower *follower, struct kf_report *ret);
+};
+
 struct kf_runner {
     const struct kf_kind *kind;
     /* Finds the environment of the job's stack and device. Failing gives the offer a problem. */
     void (*probe)(struct kf_job *job);
     void (*start)(struct kf_job *job);
+    const struct kf_grouping *grouping; /* NULL: each job runs alone */
 };
 extern const struct kf_runner *const kf_runners[]; /* NULL-terminated */
 /* -1 if there is none. */
@@ -77,15 +85,12 @@ struct kf_job_command {
 /* The steps share the job's time-out. Starting a worker does not count against it. */
 void kf_job_run(struct kf_job *job, const struct kf_job_command *command, kf_job_next *next);
 /* Sends the slot's Python worker one line of JSON, which must last as long as the job. If that
- * worker is not in the job's environment, the job is given back instead. An answer that it gave
- * for this job as a follower serves for the first question. */
+ * worker is not in the job's environment, the job is given back instead. */
 void kf_job_ask(struct kf_job *job, struct kf_bytes line, kf_job_next *next);
 /* Does nothing for a while, which does not count against the time-out. */
 void kf_job_pause(struct kf_job *job, int64_t ms, kf_job_next *next);
 /* Whether the slot's next job is to be told of its followers, for as long as this worker lives. */
 void kf_job_want_followers(struct kf_job *job, bool wanted);
-/* Forgets what the worker has answered for followers, which then ask in their turn. */
-void kf_job_drop_early_answers(struct kf_job *job);
 /* Has the next question go to a new worker. */
 void kf_job_retire_worker(struct kf_job *job);
 /* Gives the steps that follow a time-out of their own. */

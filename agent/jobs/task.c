@@ -185,13 +185,6 @@ void kf_job_want_followers(struct kf_job *job, bool wanted)
         worker->wants_followers = wanted;
 }
 
-void kf_job_drop_early_answers(struct kf_job *job)
-{
-    struct kf_worker *worker = task_of(job)->station->worker;
-    if (worker)
-        kf_worker_drop_early(worker);
-}
-
 void kf_job_retire_worker(struct kf_job *job)
 {
     struct kf_station *station = task_of(job)->station;
@@ -302,12 +295,23 @@ static bool advance_to_worker(struct kf_task *task)
         task->unlike_device = true;
         return refute(task);
     }
-    struct kf_outcome early = {0};
-    if (!job->foreign && kf_worker_take_early(worker, job->token, &job->arena, &early.answer))
-        return end_step(task, early);
     if (kf_station_clear(task->station)) {
         get_under_way(task);
         kf_worker_send(worker, task->question);
+    }
+    return false;
+}
+
+/* A follower's answer starts with its token and a space. */
+static bool keep_for_follower(struct kf_job *job, struct kf_bytes line)
+{
+    const char *text = line.data;
+    KF_EACH (follower, job->followers) {
+        struct kf_hex id = kf_hash_hex(follower->token);
+        if (line.size > sizeof id && memcmp(text, id.text, sizeof id - 1) == 0) {
+            follower->answer = (struct kf_bytes){text + sizeof id, line.size - sizeof id};
+            return true;
+        }
     }
     return false;
 }
@@ -317,8 +321,9 @@ static bool advance_question(struct kf_task *task)
     struct kf_worker *worker = task->station->worker;
     struct kf_outcome outcome = {0};
     bool ended = kf_worker_ended(worker);
-    if (kf_worker_receive(worker, &task->job.arena, &outcome.answer))
-        return end_step(task, outcome);
+    while (kf_worker_receive(worker, &task->job.arena, &outcome.answer))
+        if (!keep_for_follower(&task->job, outcome.answer))
+            return end_step(task, outcome);
     if (!ended)
         return false;
     const char *why = cause_of_death(&task->job, worker);

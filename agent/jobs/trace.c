@@ -1,8 +1,7 @@
 /* Has a worker measure a trace, and then any ceiling that its roofline lacks. With --ncu, a
  * profiler then reads the counters in another process, so the timing is that of a plain trace.
  *
- * A worker that finds traces light is offered the like ones that follow. It may measure them with
- * the first, and answer for them early. */
+ * A worker that finds traces light is offered the like ones that follow, to measure with the first. */
 #include "proto/kinds/trace.h"
 
 #include "agent/jobs/profile.h"
@@ -14,7 +13,7 @@
 #include "common/text.h"
 #include "proto/json_codec.h"
 
-enum { CEILING_LIMIT_S = 120, CEILING_TRIES = 3, GROUP_SIZE = 24, GROUP_LIMIT_S = 10 };
+enum { CEILING_LIMIT_S = 120, CEILING_TRIES = 3, MOST_FOLLOWERS = 23, GROUP_LIMIT_S = 10 };
 
 struct follower {
     const char *id;
@@ -220,16 +219,21 @@ static void on_ceiling(struct kf_job *job, const struct kf_outcome *outcome)
     find_ceilings(job);
 }
 
+static struct kf_report report_of(const struct answer *answer)
+{
+    return (struct kf_report){.status = answer->status,
+                              .error = answer->error,
+                              .bad_input = answer->bad_input,
+                              .disturbed = answer->disturbed,
+                              .flags = answer->flags,
+                              .clock_mhz = answer->clock_mhz,
+                              .elapsed_ms = answer->share_ms};
+}
+
 static void accept_answer(struct kf_job *job, struct answer answer)
 {
     struct progress *progress = job->state;
-    struct kf_report report = {.status = answer.status,
-                               .error = answer.error,
-                               .bad_input = answer.bad_input,
-                               .disturbed = answer.disturbed,
-                               .flags = answer.flags,
-                               .clock_mhz = answer.clock_mhz,
-                               .elapsed_ms = answer.share_ms};
+    struct kf_report report = report_of(&answer);
     kf_job_want_followers(job, answer.invites && !job->log.total);
     if (answer.status != KF_STATUS_OK) {
         kf_job_finish(job, &report, NULL);
@@ -268,25 +272,8 @@ static void on_group_traced(struct kf_job *job, const struct kf_outcome *outcome
         return;
     }
     kf_transcript_done(&job->log);
-    kf_job_drop_early_answers(job);
+    job->followers.count = 0;
     ask(job, trace_question(job), on_traced);
-}
-
-static void invite_followers(struct kf_job *job, struct question *question)
-{
-    KF_EACH (follower, job->followers) {
-        void *unpacked;
-        if (question->followers.count + 1 == GROUP_SIZE)
-            return;
-        if (kf_request_unpack(&job->arena, job->runner->kind, follower->request, &unpacked, NULL) < 0)
-            continue;
-        const struct kf_trace_request *request = unpacked;
-        if (!kf_text_equal(request->expression, question->trace->expression))
-            continue;
-        *follower->invited = true;
-        *KF_PUSH(&job->arena, &question->followers) =
-            (struct follower){id_of(job, follower->token), request};
-    }
 }
 
 static void start(struct kf_job *job)
@@ -301,14 +288,43 @@ static void start(struct kf_job *job)
     struct progress *progress = job->state = KF_NEW(&job->arena, struct progress);
     progress->timeout_s = job->timeout_s;
     struct question question = trace_question(job);
-    if (job->runner->kind == &kf_kind_trace && !job->foreign)
-        invite_followers(job, &question);
+    KF_EACH (follower, job->followers)
+        *KF_PUSH(&job->arena, &question.followers) =
+            (struct follower){id_of(job, follower->token), follower->request};
     if (question.followers.count)
         kf_job_allow(job, KF_MIN(job->timeout_s, GROUP_LIMIT_S));
     ask(job, question, question.followers.count ? on_group_traced : on_traced);
 }
 
-const struct kf_runner kf_runner_trace = {&kf_kind_trace, probe, start};
-const struct kf_runner kf_runner_trace_ncu = {&kf_kind_trace_ncu, kf_profile_probe, start};
-const struct kf_runner kf_runner_trace_own = {&kf_kind_trace_own, probe, start};
-const struct kf_runner kf_runner_trace_ncu_own = {&kf_kind_trace_ncu_own, kf_profile_probe, start};
+static bool may_follow(const struct kf_job *job, const void *request)
+{
+    const struct kf_trace_request *leader = job->request, *follower = request;
+    return kf_text_equal(leader->expression, follower->expression);
+}
+
+static bool report_follower(struct kf_job *job, const struct kf_follower *follower,
+                            struct kf_report *ret)
+{
+    struct answer answer;
+    if (kf_json_parse(&job->arena, &answer_table, follower->answer, &answer, NULL) < 0)
+        return false;
+    struct kf_strings units = kf_roofline_missing_peaks(&job->arena, job->host->peaks, job->env,
+                                                        follower->request, &answer.result);
+    KF_EACH (unit, units) {
+        struct kf_ceiling ceiling = {.unit = *unit};
+        if (!recall_ceiling(job, &ceiling))
+            return false;
+        if (ceiling.value > 0)
+            *KF_PUSH(&job->arena, &answer.result.ceilings) = ceiling;
+    }
+    *ret = report_of(&answer);
+    ret->result = kf_pack(&job->arena, &kf_trace_result_table, &answer.result);
+    return ret->result.size <= KF_MAX_RESULT;
+}
+
+static const struct kf_grouping grouping = {MOST_FOLLOWERS, may_follow, report_follower};
+
+const struct kf_runner kf_runner_trace = {&kf_kind_trace, probe, start, &grouping};
+const struct kf_runner kf_runner_trace_ncu = {&kf_kind_trace_ncu, kf_profile_probe, start, NULL};
+const struct kf_runner kf_runner_trace_own = {&kf_kind_trace_own, probe, start, NULL};
+const struct kf_runner kf_runner_trace_ncu_own = {&kf_kind_trace_ncu_own, kf_profile_probe, start, NULL};

@@ -112,7 +112,6 @@ void kf_worker_dismiss(struct kf_worker **worker, const void *owner)
     kf_capture_drain(&leaving->capture);
     kf_inlet_close(&leaving->capture.inlet);
     kf_inlet_close(&leaving->channel);
-    kf_worker_drop_early(leaving);
     kf_buf_done(&leaving->inbox);
     kf_buf_done(&leaving->outbox);
     kf_arena_done(&leaving->arena);
@@ -138,51 +137,9 @@ void kf_worker_send(struct kf_worker *worker, struct kf_bytes line)
     flush(worker);
 }
 
-/* Such a line starts with its job's token and a space. */
-static bool keep_early(struct kf_worker *worker)
-{
-    const size_t start = 2 * sizeof(struct kf_hash) + 1;
-    const char *line = kf_buf_text(&worker->inbox);
-    struct kf_hex id = {0};
-    struct kf_hash token;
-    if (worker->line_size <= start || line[start - 1] != ' ')
-        return false;
-    memcpy(id.text, line, start - 1);
-    if (!kf_hash_parse(id.text, &token))
-        return false;
-    struct kf_early_answer *early = &worker->early[worker->early_count++ % KF_EARLY_ANSWERS];
-    kf_buf_done(&early->line);
-    early->token = token;
-    kf_buf_add(&early->line, line + start, worker->line_size - start);
-    kf_buf_consume(&worker->inbox, worker->line_size);
-    find_line(worker, 0);
-    return true;
-}
-
-bool kf_worker_take_early(struct kf_worker *worker, struct kf_hash token, struct kf_arena *arena,
-                          struct kf_bytes *ret)
-{
-    for (size_t i = 0; i < KF_MIN(worker->early_count, (size_t)KF_EARLY_ANSWERS); i++) {
-        struct kf_early_answer *early = &worker->early[i];
-        if (early->line.size && kf_hash_equal(early->token, token)) {
-            *ret = kf_buf_finish(&early->line, arena);
-            return true;
-        }
-    }
-    return false;
-}
-
-void kf_worker_drop_early(struct kf_worker *worker)
-{
-    for (size_t i = 0; i < KF_EARLY_ANSWERS; i++)
-        kf_buf_done(&worker->early[i].line);
-}
-
 bool kf_worker_receive(struct kf_worker *worker, struct kf_arena *arena, struct kf_bytes *ret)
 {
     flush(worker);
-    while (keep_early(worker))
-        continue;
     if (!worker->line_size)
         return false;
     *ret = take_line(worker, arena);

@@ -23,6 +23,7 @@ def given(gpu, monkeypatch):
         return x
 
     monkeypatch.setattr(placement, "POOL_BYTES", 4 << 20)
+    monkeypatch.setattr(placement, "ROOM_BYTES", 64 << 10)
     monkeypatch.setattr(torch, "note", note, raising=False)
     return calls
 

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import mmap
+import operator
 import struct
-from typing import Any
+from typing import Any, Iterator, Sequence
 
 import torch
 
@@ -23,7 +25,6 @@ _ATTRIBUTE_ZEROED_BUFFERS = 5
 _FLUSH_FORCED = 1
 _BUFFER_BYTES = 4 << 20
 
-_KIND = struct.Struct("=I")
 # registers, start, end, stream, grid, block, static and dynamic shared memory, name
 _KERNEL_RECORD = struct.Struct("=6xH8xQQ16xI3i3iii20xQ")
 # direction, source and destination kinds (of a copy), start, end, stream
@@ -46,6 +47,10 @@ def _demangle(name: bytes) -> str:
     return str(torch._C._demangle(text)) if text.startswith("_Z") else text
 
 
+def _name_at(address: int) -> str:
+    return _demangle(ctypes.string_at(address)) if address else "unnamed"
+
+
 def _copy_name(direction: int, source: int, target: int) -> str:
     ends = " -> ".join(_MEMORIES.get(kind, "Unknown") for kind in (source, target))
     return f"Memcpy {_DIRECTIONS.get(direction, 'other')} ({ends})"
@@ -57,7 +62,7 @@ class CuptiRecorder:
         self._buffers: dict[int, mmap.mmap] = {}
         self._free: list[int] = []
         self._filled: list[tuple[int, int]] = []
-        self._names: dict[int, str] = {}
+        self._kernel_bytes = 0  # of its record, which differs between releases; 0 until seen
         self._origin = 0  # subtracted from timestamps, which are too large for a float
         self._callbacks = (_Requested(self._lend), _Completed(self._take_back))
 
@@ -87,7 +92,6 @@ class CuptiRecorder:
         dropped = ctypes.c_size_t()
         self._library.cuptiActivityGetNumDroppedRecords(None, 0, ctypes.byref(dropped))
         launches: list[Launch] = []
-        self._names.clear()  # an address names a kernel only while its module is loaded
         while self._filled:
             address, used = self._filled.pop()
             self._parse(address, used, launches)
@@ -112,32 +116,56 @@ class CuptiRecorder:
 
     def _parse(self, address: int, used: int, launches: list[Launch]) -> None:
         buffer, record = self._buffers[address], ctypes.c_size_t()
+        kinds = memoryview(buffer)[:used].cast("I")
         arguments = (ctypes.c_void_p(address), ctypes.c_size_t(used), ctypes.byref(record))
-        next_record = self._library.cuptiActivityGetNextRecord
-        while used and next_record(*arguments) == 0:
+        last_kernel = None
+        while used and self._library.cuptiActivityGetNextRecord(*arguments) == 0:
             offset = record.value - address
-            (kind,) = _KIND.unpack_from(buffer, offset)
+            if last_kernel is not None and not self._kernel_bytes:
+                self._kernel_bytes = offset - last_kernel
+            kind, last_kernel = kinds[offset // 4], None
             if kind == _KERNEL:
-                fields = _KERNEL_RECORD.unpack_from(buffer, offset)
-                start, end, stream = fields[1:4]
-                name = self._names.get(fields[12]) or self._name(fields[12])
-                geometry: Any = (fields[4:7], fields[7:10], fields[0], fields[10] + fields[11])
+                offsets = self._kernel_run(kinds, offset)
+                launches += self._kernels(buffer, offsets)
+                last_kernel = offsets[-1]
+                record.value = address + last_kernel
             elif kind in (_MEMCPY, _MEMSET, _PEER_MEMCPY):
                 *copy, start, end, stream = _TRANSFER_RECORD.unpack_from(buffer, offset)
                 name = "Memset (Device)" if kind == _MEMSET else _copy_name(*copy)
-                geometry = ()
-            else:
-                continue
-            if not 0 < start <= end:
-                raise MeasurementError(f"CUPTI has no time for a launch of {name[:100]}")
-            self._origin = self._origin or start
-            launches.append(
-                Launch((start - self._origin) / 1e3, (end - start) / 1e3, name, stream, *geometry)
-            )
+                launches += map(Launch, *self._times([start], [end]), [name], [stream])
 
-    def _name(self, address: int) -> str:
-        self._names[address] = _demangle(ctypes.string_at(address)) if address else "unnamed"
-        return self._names[address]
+    def _kernel_run(self, kinds: memoryview, offset: int) -> range:
+        """The offsets of the kernels from here to the next record of another kind."""
+        size = self._kernel_bytes
+        if not size:
+            return range(offset, offset + 1)
+        count = len(list(itertools.takewhile(_KERNEL.__eq__, kinds[offset // 4 :: size // 4])))
+        return range(offset, offset + count * size, size)
+
+    def _kernels(self, buffer: mmap.mmap, offsets: range) -> Iterator[Launch]:
+        """A column at a time: a loop in Python would cost a third as much as the launches did."""
+        rows = map(_KERNEL_RECORD.unpack_from, itertools.repeat(buffer), offsets)
+        registers, starts, ends, streams, *sizes, static, dynamic, addresses = zip(*rows)
+        # An address names a kernel only while its module is loaded.
+        names = {each: _name_at(each) for each in set(addresses)}
+        fields = zip(
+            *self._times(starts, ends),
+            map(names.__getitem__, addresses),
+            streams,
+            zip(*sizes[:3]),
+            zip(*sizes[3:]),
+            registers,
+            map(operator.add, static, dynamic),
+        )
+        return map(tuple.__new__, itertools.repeat(Launch), fields)
+
+    def _times(self, starts: Sequence[int], ends: Sequence[int]) -> tuple[list[float], list[float]]:
+        """Starts and durations, in microseconds."""
+        durations = [(end - start) / 1e3 for start, end in zip(starts, ends)]
+        if min(starts) <= 0 or min(durations) < 0:
+            raise MeasurementError("CUPTI has no time for a launch")
+        origin = self._origin = self._origin or starts[0]
+        return [(start - origin) / 1e3 for start in starts], durations
 
 
 _opened: list[CuptiRecorder] = []  # CUPTI cannot be made to forget their callbacks

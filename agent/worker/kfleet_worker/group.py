@@ -19,6 +19,7 @@ from .placement import Pools
 from .records import MarkerMismatch
 from .request import Input, Request
 from .shared_window import Disturbed
+from .timer import no_collections
 from .workload import Workload
 
 _MOST_ELEMENTS = 1 << 28  # of all inputs
@@ -73,7 +74,8 @@ def _measure(jobs: dict[str, Request], device: Device, timer: GpuTimer) -> dict[
     built: dict[Input, Any] = {}
     points = _build(jobs, device, built)
     versions = [tensor._version for tensor in built.values()]
-    timings = window.measure(list(points.values()), options.runs)
+    with no_collections():
+        timings = window.measure(list(points.values()), options.runs)
     changed = versions != [tensor._version for tensor in built.values()]  # even by a failed call
     if changed or any(point.mutates for point in points.values()):
         return {}

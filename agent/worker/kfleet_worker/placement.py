@@ -24,24 +24,25 @@ from .timer import Work
 from .workload import Workload
 
 POOL_BYTES = 256 << 20
+ROOM_BYTES = 4 << 20  # an input takes a multiple, so that neighbouring points are laid out alike
 _STEP_BYTES = 8 << 10  # more than any kernel's choice depends on
 _DTYPES = ("float16", "bfloat16", "float32", "float64")
 _PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "aten::baddbmm", "aten::_unsafe_view")
 
 
 @functools.lru_cache(maxsize=None)
-def _shares(count: int) -> list[list[float]]:
-    """For each run, how much of the pool's spare room lies before each input."""
+def _shares(count: int) -> list[tuple[float, ...]]:
+    """For each of so many inputs, and each run: how much of the pool's spare room lies before it."""
     draw = random.Random(count).random
-    return [sorted(draw() for _ in range(count)) for _ in range(MAX_RUNS)]
+    return list(zip(*(sorted(draw() for _ in range(count)) for _ in range(MAX_RUNS))))
 
 
 class _Moving:
     needs_preparing = False
 
-    def __init__(self, function: Callable[..., Any], arguments: Iterator[list[Any]]) -> None:
+    def __init__(self, function: Callable[..., Any], places: list[Iterator[Any]]) -> None:
         self._function = function
-        self._arguments = arguments
+        self._arguments = zip(*map(itertools.cycle, places))
 
     def prepare(self) -> None:
         pass
@@ -50,18 +51,12 @@ class _Moving:
         return self._function(*next(self._arguments))
 
 
-def _places(pool: Any, tensors: Sequence[Any], steps: list[int]) -> Iterator[list[Any]]:
-    step = _STEP_BYTES // pool.element_size()
-    spare = POOL_BYTES // _STEP_BYTES - sum(steps)
-    layouts = [
-        (tensor.shape, tensor.stride(), before)
-        for tensor, before in zip(tensors, itertools.accumulate([0, *steps]))
-    ]
-    for shares in itertools.cycle(_shares(len(tensors))):
-        yield [
-            pool.as_strided(shape, strides, (before + int(share * spare)) * step)
-            for (shape, strides, before), share in zip(layouts, shares)
-        ]
+def _places(pool: Any, like: Any, first: int, spare: int, shares: Sequence[float]) -> Iterator[Any]:
+    """`first` and `spare` are in bytes."""
+    shape, strides, width = like.shape, like.stride(), like.element_size()
+    for share in shares:
+        offset = first + int(share * spare) // _STEP_BYTES * _STEP_BYTES
+        yield pool.as_strided(shape, strides, offset // width)
 
 
 def _may_move(request: Request, calls: list[Json]) -> bool:
@@ -85,6 +80,7 @@ class Pools:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._pools: dict[Any, Any] = {}
+        self._places: dict[Any, Iterator[Any]] = {}  # points with an equal input share its views
 
     def _pool(self, like: Any) -> Any:
         if like.dtype not in self._pools:
@@ -98,11 +94,18 @@ class Pools:
         if not self._device.is_gpu or work.needs_preparing or not _may_move(request, calls):
             return work
         width = work.tensors[0].element_size()
-        steps = [-(-inputs.elements(spec) * width // _STEP_BYTES) for spec in request.inputs]
-        if sum(steps) * _STEP_BYTES > POOL_BYTES // 2:
+        sizes = [inputs.elements(spec) * width for spec in request.inputs]
+        *firsts, total = itertools.accumulate([0, *(size + -size % ROOM_BYTES for size in sizes)])
+        if total > POOL_BYTES // 2:
             return work
         try:
             pool = self._pool(work.tensors[0])
         except RuntimeError:  # no room for it
             return work
-        return _Moving(work.function, _places(pool, work.tensors, steps))
+        places = []
+        for spec, like, first, shares in zip(request.inputs, work.tensors, firsts, _shares(len(sizes))):
+            key = (spec, first, total, shares)
+            source = self._places.get(key) or _places(pool, like, first, POOL_BYTES - total, shares)
+            self._places[key], ours = itertools.tee(source)
+            places.append(ours)
+        return _Moving(work.function, places)

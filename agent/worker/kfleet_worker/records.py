@@ -65,8 +65,8 @@ def without_waiting(launches: Iterable[Launch]) -> list[Launch]:
         end = launch.start_us + launch.duration_us
         free = ends.get(launch.stream, launch.start_us)
         if free > launch.start_us:
-            launch = launch._replace(duration_us=max(end - free, 0.0))
-        ends[launch.stream] = max(end, free)
+            launch = Launch(launch.start_us, max(end - free, 0.0), *launch[2:])
+        ends[launch.stream] = end if end > free else free
         result.append(launch)
     return result
 

@@ -62,8 +62,10 @@ class Flusher:
 
 @contextlib.contextmanager
 def no_collections() -> Iterator[None]:
+    enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        gc.enable()
+        if enabled:
+            gc.enable()
