@@ -201,4 +201,5 @@ static void start(struct kf_job *job)
 }
 
 const struct kf_runner kf_runner_compile = {&kf_kind_compile, kf_compile_probe_cuda, start, NULL};
-const struct kf_runner kf_runner_compile_amd = {&kf_kind_compile_amd, kf_compile_probe_amd, start, NULL};
+const struct kf_runner kf_runner_compile_amd = {&kf_kind_compile_amd, kf_compile_probe_amd, start,
+                                                NULL};

@@ -101,9 +101,9 @@ static void on_page(struct kf_job *job, const struct kf_outcome *outcome)
             kf_arena_printf(&job->arena, "Some launches have no source: %s", err.text);
     if (profiling->page >= KF_NCU_SOURCE)
         rc = 0;
-    int last = !profiling->request->source                 ? KF_NCU_RAW
+    int last = !profiling->request->source                ? KF_NCU_RAW
                : kf_report_needs_sass(&profiling->result) ? KF_NCU_SASS
-                                                           : KF_NCU_SOURCE;
+                                                          : KF_NCU_SOURCE;
     if (rc < 0 || profiling->page++ >= last)
         kf_profile_conclude(job, rc, &err);
     else

@@ -1,7 +1,8 @@
 /* Has a worker measure a trace, and then any ceiling that its roofline lacks. With --ncu, a
  * profiler then reads the counters in another process, so the timing is that of a plain trace.
  *
- * A worker that finds traces light is offered the like ones that follow, to measure with the first. */
+ * A worker that finds traces light is offered the like ones that follow, to measure with the first.
+ */
 #include "proto/kinds/trace.h"
 
 #include "agent/jobs/profile.h"
@@ -327,4 +328,5 @@ static const struct kf_grouping grouping = {MOST_FOLLOWERS, may_follow, report_f
 const struct kf_runner kf_runner_trace = {&kf_kind_trace, probe, start, &grouping};
 const struct kf_runner kf_runner_trace_ncu = {&kf_kind_trace_ncu, kf_profile_probe, start, NULL};
 const struct kf_runner kf_runner_trace_own = {&kf_kind_trace_own, probe, start, NULL};
-const struct kf_runner kf_runner_trace_ncu_own = {&kf_kind_trace_ncu_own, kf_profile_probe, start, NULL};
+const struct kf_runner kf_runner_trace_ncu_own = {&kf_kind_trace_ncu_own, kf_profile_probe, start,
+                                                  NULL};

@@ -68,7 +68,9 @@ def _group_of_other_ops(kfleet: Kfleet) -> bool:
     for record in kfleet.sweep([job]).good():
         alone = kfleet.record(op, X=f"{record['axes']['M']},512")
         names = [{kernel["name"] for kernel in each["kernels"]} for each in (record, alone)]
-        gap = abs(record["duration_us"] - alone["duration_us"]) / (0.03 * alone["duration_us"] + 0.3)
+        gap = abs(record["duration_us"] - alone["duration_us"]) / (
+            0.03 * alone["duration_us"] + 0.3
+        )
         worst = max(worst, gap if names[0] == names[1] else math.inf)
     return verdict(worst <= 1, f"a swept softmax and topk is {worst:.0%} of 3% + 0.3 us from alone")
 

@@ -79,7 +79,9 @@ def test_none_are_offered_to_a_worker_that_declines_or_prints(agent, also):
     ],
 )
 def test_what_one_of_a_group_does_is_put_down_to_it_alone(agent, upset, status, output):
-    reports, asked = sweep(agent, range(1, 5), f"if 3 in (size, *followers): {upset}", timeout_s=1.5)
+    reports, asked = sweep(
+        agent, range(1, 5), f"if 3 in (size, *followers): {upset}", timeout_s=1.5
+    )
     found = [(report.get("status", "ok"), report.get("output", b"")) for report in reports]
     assert found == [("ok", b""), ("ok", b""), (status, output), ("ok", b"")]
     assert asked[1:] == [[2, [3, 4]], [2, []], [3, []], [4, []]]

@@ -57,7 +57,9 @@ def test_every_timed_call_follows_a_flush(gpu, together):
 
 def test_only_the_noisy_point_gets_more_runs(gpu, together):
     noise = itertools.cycle([10, 20])
-    replies = together(lambda size, _: gpu.launch("gemm", next(noise) if size == 2 else 5), [1, 2, 3])
+    replies = together(
+        lambda size, _: gpu.launch("gemm", next(noise) if size == 2 else 5), [1, 2, 3]
+    )
     found = [(reply["result"]["runs"], reply["flags"]) for reply in replies.values()]
     assert found == [(10, []), (100, ["unsteady"]), (10, [])]
 

@@ -48,7 +48,12 @@ def test_moved_inputs_keep_their_layout_and_never_overlap(gpu, given):
     run(gpu, runs=100)
     assert len({x.data_ptr() for x, _ in given}) > 70
     for x, w in given[1:]:
-        assert (x.shape, x.stride(), w.shape, w.stride()) == ((30, 200), (200, 1), (100, 200), (1, 104))
+        assert (x.shape, x.stride(), w.shape, w.stride()) == (
+            (30, 200),
+            (200, 1),
+            (100, 200),
+            (1, 104),
+        )
         assert x.storage_offset() % 2048 == w.storage_offset() % 2048 == 0
         assert x.storage_offset() + x.numel() <= w.storage_offset()
         assert abs(w.mean()) < 0.05 and abs(w.std() - 1) < 0.05
@@ -66,8 +71,27 @@ def test_moved_inputs_keep_their_layout_and_never_overlap(gpu, given):
         {"lets": {"Y": "X * 2"}},
         {"l2": "warm"},
     ],
-    ids=["values matter", "no product", "offset", "range", "two dtypes", "too large", "let", "warm"],
+    ids=[
+        "values matter",
+        "no product",
+        "offset",
+        "range",
+        "two dtypes",
+        "too large",
+        "let",
+        "warm",
+    ],
 )
 def test_other_inputs_stay_where_they_are(gpu, given, fields):
     assert run(gpu, **fields)["duration_us"] == 28
     assert all(x is given[0][0] for x, _ in given)
+
+
+def test_only_the_latest_pool_outlasts_a_job(gpu, given):
+    timer, storages = timer_of(gpu), []
+    for dtype in ("float32", "float32", "float64", "float32"):
+        inputs = ({**each, "dtype": dtype} for each in (X, W))
+        trace.run(parse(request("torch.note(X, W) @ W.t()", *inputs), 1 << 15, False), gpu, timer)
+        storages.append(given[-1][0].storage().data_ptr())
+        assert timer.pools.tidy() == placement.POOL_BYTES
+    assert storages[0] == storages[1] and len(set(storages)) == 3

@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from . import host_memory, stats
 from .calls import schema_of
 from .device import Device
+from .placement import Pools
 from .records import Launch, total_us
 from .request import Options
 from .timer import Flusher, Work, no_collections
@@ -56,6 +57,7 @@ class CpuTimer:
     def __init__(self, device: Device) -> None:
         host_memory.fix_allocator()
         self.flusher = Flusher(device)
+        self.pools = Pools(device)
 
     def measure(self, work: Work, options: Options) -> stats.Timing:
         self.flusher.resize(options.flush_bytes)

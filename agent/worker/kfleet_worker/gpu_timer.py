@@ -17,6 +17,7 @@ from . import pacing, stats
 from .clock import STEP_US, ClockWatch, Sensor
 from .device import Device
 from .neighbour import Neighbour
+from .placement import Pools
 from .recorder import Recorder
 from .records import (
     Launch,
@@ -58,6 +59,7 @@ class GpuTimer:
 
     def __init__(self, device: Device, recorder: Recorder, sensor: Sensor | None) -> None:
         self.flusher = Flusher(device)
+        self.pools = Pools(device)
         self._flush = Launch(0.0, 0.0, "")
         self._synchronize = device.synchronize
         self._spare: Any = torch.empty(1, dtype=torch.int16, device=device.torch)

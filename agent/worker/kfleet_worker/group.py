@@ -55,8 +55,10 @@ class _Point:
         return self._pools.move(self._work, self._job, self.seen.all_calls()).call
 
 
-def _build(jobs: dict[str, Request], device: Device, built: dict[Input, Any]) -> dict[str, _Point]:
-    points, pools, room = {}, Pools(device), _MOST_ELEMENTS
+def _build(
+    jobs: dict[str, Request], device: Device, pools: Pools, built: dict[Input, Any]
+) -> dict[str, _Point]:
+    points, room = {}, _MOST_ELEMENTS
     for name, job in jobs.items():
         with contextlib.suppress(Exception):
             new = [spec for spec in job.inputs if spec not in built]
@@ -72,7 +74,7 @@ def _measure(jobs: dict[str, Request], device: Device, timer: GpuTimer) -> dict[
     options = next(iter(jobs.values())).options
     window = timer.shared_window(options)
     built: dict[Input, Any] = {}
-    points = _build(jobs, device, built)
+    points = _build(jobs, device, timer.pools, built)
     versions = [tensor._version for tensor in built.values()]
     with no_collections():
         timings = window.measure(list(points.values()), options.runs)

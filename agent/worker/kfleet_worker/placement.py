@@ -20,7 +20,6 @@ from .channel import Json
 from .device import Device
 from .request import Request
 from .stats import MAX_RUNS
-from .timer import Work
 from .workload import Workload
 
 POOL_BYTES = 256 << 20
@@ -32,7 +31,7 @@ _PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "aten::baddbmm", "aten::_un
 
 @functools.lru_cache(maxsize=None)
 def _shares(count: int) -> list[tuple[float, ...]]:
-    """For each of so many inputs, and each run: how much of the pool's spare room lies before it."""
+    """For each input and run: how much of the pool's spare room lies before the input."""
     draw = random.Random(count).random
     return list(zip(*(sorted(draw() for _ in range(count)) for _ in range(MAX_RUNS))))
 
@@ -79,17 +78,26 @@ class Pools:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._pools: dict[Any, Any] = {}
+        self._pools: dict[Any, Any] = {}  # the latest used is last
         self._places: dict[Any, Iterator[Any]] = {}  # points with an equal input share its views
 
     def _pool(self, like: Any) -> Any:
-        if like.dtype not in self._pools:
+        pool = self._pools.pop(like.dtype, None)
+        if pool is None:
             self._device.seed("pool")
             size = POOL_BYTES // like.element_size()
-            self._pools[like.dtype] = torch.randn(size, dtype=like.dtype, device=like.device)
-        return self._pools[like.dtype]
+            pool = torch.randn(size, dtype=like.dtype, device=like.device)
+        self._pools[like.dtype] = pool
+        return pool
 
-    def move(self, work: Workload, request: Request, calls: list[Json]) -> Work:
+    def tidy(self) -> int:
+        """Between jobs. Keeps one pool, so that the next product meets the same addresses, and
+        gives its bytes."""
+        self._places.clear()
+        self._pools = dict([*self._pools.items()][-1:])
+        return POOL_BYTES * len(self._pools)
+
+    def move(self, work: Workload, request: Request, calls: list[Json]) -> Workload | _Moving:
         """`work` itself, unless `calls`, which are all that it makes, are products and views."""
         if not self._device.is_gpu or work.needs_preparing or not _may_move(request, calls):
             return work
@@ -103,7 +111,9 @@ class Pools:
         except RuntimeError:  # no room for it
             return work
         places = []
-        for spec, like, first, shares in zip(request.inputs, work.tensors, firsts, _shares(len(sizes))):
+        for spec, like, first, shares in zip(
+            request.inputs, work.tensors, firsts, _shares(len(sizes))
+        ):
             key = (spec, first, total, shares)
             source = self._places.get(key) or _places(pool, like, first, POOL_BYTES - total, shares)
             self._places[key], ours = itertools.tee(source)

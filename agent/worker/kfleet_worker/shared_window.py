@@ -18,7 +18,7 @@ from .recorder import Recorder
 from .records import Launch, between_markers, split_at_flushes, streams_of, total_us
 from .timer import Flusher
 
-_NEWCOMERS = 8  # in each window
+_NEWCOMERS = 12  # in each window
 _PATIENCE_S = 0.2  # after which no more are taken in
 
 

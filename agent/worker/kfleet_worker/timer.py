@@ -9,6 +9,7 @@ from typing import Any, Iterator, Protocol
 import torch
 
 from .device import Device
+from .placement import Pools
 from .request import Options
 from .stats import Timing
 
@@ -28,6 +29,7 @@ class Work(Protocol):
 class Timer(Protocol):
     name: str
     flusher: Flusher
+    pools: Pools
 
     def measure(self, work: Work, options: Options) -> Timing:
         """`work` has been called at least once."""

@@ -11,7 +11,6 @@ from .channel import Json
 from .cpu_timer import operator_shares
 from .device import Device
 from .errors import JobError
-from .placement import Pools
 from .records import Launch, kernel_table
 from .request import Request
 from .tensors import Storages, flatten
@@ -129,7 +128,7 @@ def measure(
 ) -> Json:
     """With the request's settings applied. `may_idle` lets a call pass that launches nothing."""
     compiled = request.settings.get("compile") == "on"
-    timing = timer.measure(Pools(device).move(work, request, seen.all_calls()), request.options)
+    timing = timer.measure(timer.pools.move(work, request, seen.all_calls()), request.options)
     if not device.is_gpu:
         if compiled or (seen.incomplete and not seen.calls):
             name = "compiled code" if compiled else "whole call"

@@ -175,7 +175,7 @@ class _Worker:
             return True
         timer, hygiene = self._ready
         try:
-            return hygiene.clean_up(timer.flusher.bytes)
+            return hygiene.clean_up(timer.flusher.bytes + timer.pools.tidy())
         except RuntimeError:
             return False
 
