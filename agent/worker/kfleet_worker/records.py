@@ -100,7 +100,7 @@ def streams_of(launches: Iterable[Launch]) -> set[int]:
 
 
 def total_us(launches: Iterable[Launch]) -> float:
-    return sum(map(_DURATION, launches))
+    return float(sum(map(_DURATION, launches)))
 
 
 def kernel_table(call: Iterable[Launch]) -> list[Json]:
