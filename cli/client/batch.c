@@ -30,7 +30,7 @@ static int dry_run(struct kf_context *context, struct kf_work *work, struct kf_e
     struct forecast total = {0};
     int rc = 0;
     for (size_t offset = 0; rc == 0 && offset < kf_work_count(work); kf_arena_reset(&arena)) {
-        struct kf_lookup lookup = {kf_work_chunk(context, work, &arena, offset), true};
+        struct kf_lookup lookup = {kf_work_chunk(work, &arena, offset), true};
         struct kf_lookup_reply reply = {0};
         rc = KF_CALL(&context->client, &arena, KF_MSG_LOOKUP, kf_lookup, &lookup, kf_lookup_reply,
                      &reply, err);
@@ -68,37 +68,20 @@ static int send_workspaces(struct kf_follower *follower, const struct kf_plan *p
     return 0;
 }
 
-/* Builds each chunk while the coordinator takes the one before. */
-static int submit(struct kf_follower *follower, struct kf_work *work, const char *batch,
-                  struct kf_batch_info *info, struct kf_error *err)
+/* Follows a batch whose first chunk was taken, and sends the others meanwhile. */
+static int feed_and_follow(struct kf_follower *follower, const struct kf_work *work,
+                           struct kf_batch_info *info, struct kf_error *err)
 {
-    struct kf_context *context = follower->context;
-    struct kf_arena arenas[2] = {{0}}, replies = {0};
-    struct kf_submission chunk = {batch, work->name, 0, (int64_t)kf_work_count(work),
-                                  kf_work_chunk(context, work, &arenas[0], 0)};
+    struct kf_client *client = &follower->context->client;
     int rc = 0;
-    for (int side = 1; rc == 0 && chunk.items.count && !info->stopped; side = !side) {
-        rc = kf_client_send(&context->client, KF_MSG_SUBMIT, &kf_submission_table, &chunk, err);
-        size_t offset = (size_t)chunk.offset + chunk.items.count;
-        kf_arena_reset(&arenas[side]);
-        kf_arena_reset(&replies);
-        struct kf_items next = kf_work_chunk(context, work, &arenas[side], offset);
-        struct kf_batch_info reply;
-        if (rc == 0 && (rc = kf_client_receive(&context->client, &replies, &kf_batch_info_table,
-                                               &reply, err)) == 0)
-            *info = reply;
-        chunk.offset = (int64_t)offset;
-        chunk.items = next;
-        follower->counts =
-            (struct kf_progress_counts){chunk.total, info->done, info->cached, info->failed};
-        kf_progress_update(&follower->progress, follower->counts, "submitting");
-    }
-    info->batch = batch;
-    info->name = work->name;
-    info->owner = NULL;
-    kf_arena_done(&arenas[0]);
-    kf_arena_done(&arenas[1]);
-    kf_arena_done(&replies);
+    follower->items = (int64_t)kf_work_count(work);
+    if (info->received < follower->items &&
+        !(follower->feeder = kf_feeder_start(client, work, info)))
+        rc = kf_feed(client, work, SIZE_MAX, &follower->progress, info, err);
+    if (rc == 0)
+        rc = kf_follow(follower, info->batch, err);
+    kf_feeder_stop(follower->feeder);
+    follower->feeder = NULL;
     return rc;
 }
 
@@ -150,14 +133,14 @@ int kf_run_work(struct kf_context *context, struct kf_work *work, struct kf_erro
         return rc < 0 ? rc : dry_run(context, work, err);
     }
     const char *batch = new_batch_id(context->arena);
-    struct kf_batch_info info = {0};
-    rc = submit(&follower, work, batch, &info, err);
+    struct kf_batch_info info = {.batch = batch};
+    rc = kf_feed(&context->client, work, detach ? SIZE_MAX : 1, &follower.progress, &info, err);
     if (rc == 0 && detach) {
         kf_follower_close(&follower, -ECANCELED);
         print_receipt(&context->out, &info);
         return KF_EXIT_OK;
     }
-    rc = kf_follower_close(&follower, rc < 0 ? rc : kf_follow(&follower, batch, err));
+    rc = kf_follower_close(&follower, rc < 0 ? rc : feed_and_follow(&follower, work, &info, err));
     bool exists = info.received || rc == -EINTR;
     return rc < 0 && exists ? abandon(context, batch, rc, err) : rc;
 }
@@ -173,8 +156,8 @@ int kf_gather(struct kf_context *context, struct kf_work *work, kf_record_hook *
     context->hook_state = state;
     kf_client_catch_interrupts();
     const char *batch = new_batch_id(context->arena);
-    struct kf_batch_info info = {0};
-    int rc = submit(&follower, work, batch, &info, err);
+    struct kf_batch_info info = {.batch = batch};
+    int rc = kf_feed(&context->client, work, SIZE_MAX, &follower.progress, &info, err);
     rc = kf_follower_close(&follower, rc < 0 ? rc : kf_follow(&follower, batch, err));
     context->on_record = NULL;
     if (rc < 0 && (info.received || rc == -EINTR))

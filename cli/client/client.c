@@ -24,12 +24,12 @@ const struct kf_option kf_client_options[] = {
     {0},
 };
 
-static volatile sig_atomic_t interrupted;
+static atomic_bool interrupted;
 
 static void on_interrupt(int number)
 {
     (void)number;
-    interrupted = 1;
+    interrupted = true;
 }
 
 void kf_client_catch_interrupts(void)
@@ -66,6 +66,18 @@ int kf_client_init(struct kf_client *client, struct kf_arena *arena, const struc
     return kf_credentials_load(arena, key_file_for(arena, config), &client->credentials, err);
 }
 
+struct kf_client kf_client_for_thread(const struct kf_client *like, struct kf_arena *arena,
+                                      const atomic_bool *stop)
+{
+    return (struct kf_client){.arena = arena,
+                              .config = like->config,
+                              .home = like->home,
+                              .credentials = like->credentials,
+                              .patience_ms = like->patience_ms,
+                              .stop = stop,
+                              .answered = like->answered};
+}
+
 void kf_client_done(struct kf_client *client)
 {
     kf_link_close(client->link, 0);
@@ -98,10 +110,8 @@ static int await_answer(struct kf_client *client, struct kf_arena *arena, struct
                         struct kf_error *err)
 {
     for (int64_t deadline = kf_now_ms() + SILENCE_MS; kf_now_ms() < deadline;) {
-        if (interrupted) {
-            interrupted = 0;
+        if (client->stop ? *client->stop : atomic_exchange(&interrupted, false))
             return kf_fail(err, -EINTR, "interrupted");
-        }
         int rc = kf_link_receive(client->link, arena, POLL_MS, ret, err);
         if (rc == 0 && (ret->id == client->id || (ret->known == KF_MSG_ERROR && !ret->id)))
             return 0;

@@ -4,6 +4,8 @@
 #include "cli/args.h"
 #include "proto/credentials.h"
 
+#include <stdatomic.h>
+
 /* --config. */
 extern const struct kf_option kf_client_options[];
 
@@ -19,6 +21,7 @@ struct kf_client {
     void *context;
 
     /* Private. */
+    const atomic_bool *stop;
     struct kf_link *link;
     bool answered;
     int64_t id;
@@ -29,6 +32,9 @@ struct kf_client {
 
 int kf_client_init(struct kf_client *client, struct kf_arena *arena, const struct kf_args *args,
                    struct kf_error *err);
+/* Another client of the same coordinator. Its receives give -EINTR on `stop`, not on Ctrl-C. */
+struct kf_client kf_client_for_thread(const struct kf_client *like, struct kf_arena *arena,
+                                      const atomic_bool *stop);
 void kf_client_done(struct kf_client *client);
 
 /* One request at a time. It is repeated after a lost connection, so `body` must last until the

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { WAIT_MS = 1000, FAILURES_TOLD = 10, TELL_AFTER_MS = 2000 };
+enum { WAIT_MS = 1000, FEEDING_WAIT_MS = 100, FAILURES_TOLD = 10, TELL_AFTER_MS = 2000 };
 
 /* A terminal has the note in its bar. Elsewhere it is told once, if it lasts. */
 static void show_progress(void *context, const char *note)
@@ -100,7 +100,7 @@ static int call_hook(struct kf_follower *follower, const struct kf_record *recor
 }
 
 static int show_page(struct kf_follower *follower, struct kf_arena *arena,
-                     const struct kf_page *page, struct kf_error *err)
+                     const struct kf_page *page, const char *waiting, struct kf_error *err)
 {
     struct kf_output *out = &follower->context->out;
     const struct kf_batch_info *info = page->info;
@@ -118,14 +118,17 @@ static int show_page(struct kf_follower *follower, struct kf_arena *arena,
     kf_output_flush(out);
     follower->counts = (struct kf_progress_counts){info->jobs + info->items - info->received,
                                                    info->done, info->cached, info->failed};
-    show_progress(follower, page->waiting);
+    /* A cancelled batch forgets the items that had not reached it. */
+    if (!page->more)
+        follower->cancelled += KF_MAX(follower->items - info->items, 0);
+    show_progress(follower, waiting);
     return out->failure == -EPIPE ? kf_fail(err, -EPIPE, "nobody reads the output") : 0;
 }
 
 int kf_follow(struct kf_follower *follower, const char *batch, struct kf_error *err)
 {
     struct kf_client *client = &follower->context->client;
-    struct kf_batch_request request = {batch, 0, WAIT_MS};
+    struct kf_batch_request request = {batch, 0, follower->feeder ? FEEDING_WAIT_MS : WAIT_MS};
     struct kf_arena arena = {0};
     struct kf_page page = {.more = true};
     int rc = kf_client_send(client, KF_MSG_WATCH, &kf_batch_request_table, &request, err);
@@ -137,12 +140,19 @@ int kf_follow(struct kf_follower *follower, const char *batch, struct kf_error *
             rc = kf_fail(err, -EIO, "the coordinator's reply does not describe the batch");
             break;
         }
+        struct kf_error fed = {""};
+        int feeding = follower->feeder && page.more ? kf_feeder_check(follower->feeder, &fed) : 0;
+        if (feeding < 0) {
+            rc = kf_fail(err, feeding, "%s", fed.text);
+            break;
+        }
+        request.wait_ms = feeding ? FEEDING_WAIT_MS : WAIT_MS;
         /* The coordinator reads the next page while this one is shown. */
         request.after = page.cursor;
         if (page.more)
             rc = kf_client_send(client, KF_MSG_WATCH, &kf_batch_request_table, &request, err);
         if (rc == 0)
-            rc = show_page(follower, &arena, &page, err);
+            rc = show_page(follower, &arena, &page, *fed.text ? fed.text : page.waiting, err);
         if (rc == 0 && page.more && !page.records.count)
             rc = kf_tunnel_ensure(follower->context, err);
         if (rc == 0 && page.more && client->type != KF_MSG_WATCH) /* the hook took its place */

@@ -1,6 +1,7 @@
 /* Shows a batch's records as they come, with progress and failures on stderr. */
 #pragma once
 
+#include "cli/client/feeder.h"
 #include "cli/command.h"
 #include "cli/render/progress.h"
 #include "cli/render/records.h"
@@ -9,6 +10,8 @@
 struct kf_follower {
     struct kf_context *context;
     struct kf_renderer *renderer;
+    struct kf_feeder *feeder; /* if the batch is still being sent; its failure ends the following */
+    int64_t items;            /* that the batch should have; 0 if only the coordinator knows */
     struct kf_progress progress;
     struct kf_progress_counts counts;
     int64_t answers, failures, bad_inputs, cancelled;

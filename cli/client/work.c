@@ -139,17 +139,13 @@ static bool names_another_machine(struct kf_arena *arena, const struct kf_select
     return false;
 }
 
-static const char *amend(struct kf_arena *arena, struct kf_work *work, const struct kf_item *item)
+static const char *amend(struct kf_arena *arena, const struct kf_work *work, const struct kf_item *item)
 {
     bool built = work->build && kf_text_equal(item->kind, kf_kind_ck.name);
     const struct kf_stack *stack = built ? work->build : work->stack;
     const char *on = item->on;
     struct kf_selector selector;
-    if (!stack)
-        return on;
-    if (work->last_amended && on == work->last_on && item->kind == work->last_kind)
-        return work->last_amended;
-    if (kf_selector_parse(arena, on, &selector, NULL) < 0)
+    if (!stack || kf_selector_parse(arena, on, &selector, NULL) < 0)
         return on;
     struct kf_strings terms = {0};
     if (*selector.text)
@@ -160,20 +156,20 @@ static const char *amend(struct kf_arena *arena, struct kf_work *work, const str
         (built || !kf_selector_names_version(&selector)) &&
         !(stack->callers && names_another_machine(arena, &selector)))
         *KF_PUSH(arena, &terms) = kf_arena_printf(arena, "stack=%s", stack->name);
-    work->last_on = on;
-    work->last_kind = item->kind;
-    return work->last_amended = kf_strings_join(arena, &terms, ",");
+    return kf_strings_join(arena, &terms, ",");
 }
 
-struct kf_items kf_work_chunk(struct kf_context *context, struct kf_work *work,
-                              struct kf_arena *arena, size_t offset)
+struct kf_items kf_work_chunk(const struct kf_work *work, struct kf_arena *arena, size_t offset)
 {
     size_t end = KF_MIN(kf_work_count(work), offset + CHUNK_ITEMS), bytes = 0;
     struct kf_items items = {0};
+    const char *last_on = NULL;
     for (size_t index = offset; index < end && bytes < CHUNK_BYTES; index++) {
         struct kf_item *item = KF_PUSH(arena, &items);
         *item = work->plan ? kf_plan_item(arena, work->plan, index) : work->listed.items[index];
-        item->on = amend(context->arena, work, item);
+        bool as_before = index > offset && item->on == last_on && item->kind == item[-1].kind;
+        last_on = item->on;
+        item->on = as_before ? item[-1].on : amend(arena, work, item);
         bytes += item->request.size + strlen(kf_text_or(item->error, ""));
         KF_EACH (axis, item->label.axes)
             bytes += strlen(axis->name) + strlen(axis->value);

@@ -18,7 +18,6 @@ struct kf_work {
     const char *remote; /* the target of --ssh; `stack` is then one of that machine's */
     /* The one with the CK build that the user named, which alone serves ck jobs. */
     const struct kf_stack *build;
-    const char *last_kind, *last_on, *last_amended;
 };
 
 /* Sets work->stack, unless the context has a fleet; and work->build, if the plan names one. */
@@ -30,5 +29,4 @@ int kf_work_lend_stack(struct kf_context *context, const struct kf_work *work,
 
 size_t kf_work_count(const struct kf_work *work);
 /* As many items from `offset` on as suit one message. */
-struct kf_items kf_work_chunk(struct kf_context *context, struct kf_work *work,
-                              struct kf_arena *arena, size_t offset);
+struct kf_items kf_work_chunk(const struct kf_work *work, struct kf_arena *arena, size_t offset);
