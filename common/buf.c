@@ -4,40 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
-char *kf_buf_reserve(struct kf_buf *buf, size_t extra)
+void kf_buf_grow(struct kf_buf *buf, size_t extra)
 {
-    size_t needed = buf->size + extra + 1;
-    if (needed > buf->capacity || !buf->data) {
-        buf->capacity = KF_MAX(needed, buf->capacity * 2 + 128);
-        buf->data = kf_realloc(buf->data, buf->capacity);
-        buf->data[buf->size] = '\0';
-    }
-    return buf->data + buf->size;
-}
-
-void kf_buf_advance(struct kf_buf *buf, size_t size)
-{
-    buf->size += size;
+    buf->capacity = KF_MAX(buf->size + extra + 1, buf->capacity * 2 + 128);
+    buf->data = kf_realloc(buf->data, buf->capacity);
     buf->data[buf->size] = '\0';
-}
-
-void kf_buf_add(struct kf_buf *buf, const void *data, size_t size)
-{
-    char *end = kf_buf_reserve(buf, size); /* even for nothing, so that data is then a string */
-    if (size)
-        memcpy(end, data, size);
-    kf_buf_advance(buf, size);
-}
-
-void kf_buf_puts(struct kf_buf *buf, const char *text)
-{
-    kf_buf_add(buf, text, strlen(text));
-}
-
-void kf_buf_putc(struct kf_buf *buf, char c)
-{
-    *kf_buf_reserve(buf, 1) = c;
-    kf_buf_advance(buf, 1);
 }
 
 void kf_buf_printf(struct kf_buf *buf, const char *format, ...)

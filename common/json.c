@@ -2,7 +2,6 @@
 
 #include "common/text.h"
 
-#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -46,23 +45,44 @@ void kf_json_put_text(struct kf_buf *buf, const char *text)
         kf_buf_puts(buf, "null");
 }
 
-/* What %.15g gives for usual sizes, several times faster. Leaves the close calls to printf. */
+/* A positive value's first 15 digits, rounded as printf does, and the power of ten of the first.
+ * Exact: 53 bits times the 63 of 5^27 fit in 128. */
+static uint64_t leading_digits(double value, int *ret_power)
+{
+    int binary;
+    uint64_t bits = (uint64_t)(int64_t)(frexp(value, &binary) * 0x1p53);
+    for (int power = (int)floor((binary - 1) * (M_LN2 / M_LN10));; power++) {
+        int decimals = 14 - power, shift = 53 - binary - decimals;
+        uint64_t fives = 1;
+        for (uint64_t square = 5, rest = (uint64_t)decimals; rest; rest /= 2, square *= square)
+            fives *= rest % 2 ? square : 1;
+        __uint128_t scaled = (__uint128_t)bits * fives, half = (__uint128_t)1 << (shift - 1);
+        uint64_t digits = (uint64_t)((scaled + half - 1 + (scaled >> shift & 1)) >> shift);
+        *ret_power = power;
+        if (digits < UINT64_C(1000000000000000))
+            return digits;
+    }
+}
+
+/* What %.15g gives for usual sizes, many times faster. */
 static bool put_decimal(struct kf_buf *buf, double value)
 {
-    if (LDBL_MANT_DIG < 64 || fabs(value) < 1e-4 || fabs(value) >= 1e13)
+    if (fabs(value) < 1e-12 || fabs(value) >= 1e13)
         return false;
-    long double scale = 100;
-    int decimals = 2;
-    for (; fabs(value) * scale < 1e14L; decimals++)
-        scale *= 10;
-    long double scaled = fabs(value) * scale;
-    int64_t digits = (int64_t)(scaled + 0.5L);
-    if (fabsl(scaled - (long double)digits) > 0.499L)
-        return false;
-    for (; decimals && digits % 10 == 0; decimals--)
-        digits /= 10;
+    int power;
+    uint64_t digits = leading_digits(fabs(value), &power);
     char text[32];
     char *start = text + sizeof text;
+    if (power < -4) {
+        *--start = (char)('0' + -power % 10);
+        *--start = (char)('0' + -power / 10);
+        *--start = '-';
+        *--start = 'e';
+        power = 0;
+    }
+    int decimals = 14 - power;
+    for (; decimals && digits % 10 == 0; decimals--)
+        digits /= 10;
     for (; digits || decimals >= 0; digits /= 10) {
         *--start = (char)('0' + digits % 10);
         if (--decimals == 0)

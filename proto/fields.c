@@ -17,53 +17,17 @@ size_t kf_field_item_size(const struct kf_field *field)
     return field->type == KF_STRUCT ? field->table->size : sizes[field->type];
 }
 
-bool kf_field_is_default(const struct kf_field *field, const void *record)
+bool kf_struct_is_default(const struct kf_table *table, const void *record)
 {
-    const void *value = (const char *)record + field->offset;
-    if (field->list)
-        return ((const struct kf_any_list *)value)->count == 0;
-    switch (field->type) {
-    case KF_BOOL:
-    case KF_OPT_INT:
-    case KF_OPT_FLOAT:
-        return !*(const bool *)value;
-    case KF_INT:
-        return *(const int64_t *)value == 0;
-    case KF_FLOAT:
-        return *(const double *)value == 0;
-    case KF_TEXT:
-    case KF_OPT_STRUCT:
-        return !*(const kf_any_pointer *)value;
-    case KF_BYTES:
-        return ((const struct kf_bytes *)value)->size == 0;
-    case KF_HASH:
-        return kf_hash_is_zero(*(const struct kf_hash *)value);
-    case KF_ENUM:
-        return *(const int *)value == 0;
-    case KF_STRUCT:
-        for (size_t i = 0; i < field->table->count; i++)
-            if (!kf_field_is_default(&field->table->fields[i], value))
-                return false;
-    }
+    for (size_t i = 0; i < table->count; i++)
+        if (!kf_field_is_default(&table->fields[i], record))
+            return false;
     return true;
 }
 
 static bool is_named(const char *known, const char *name, size_t length)
 {
     return strlen(known) == length && memcmp(known, name, length) == 0;
-}
-
-const struct kf_field *kf_table_find(const struct kf_table *table, const char *name, size_t length,
-                                     size_t hint)
-{
-    for (size_t tried = 0, at = hint; tried < table->count; tried++, at++) {
-        if (at >= table->count)
-            at = 0;
-        const struct kf_field *field = &table->fields[at];
-        if (length && field->name[0] == name[0] && is_named(field->name, name, length))
-            return field;
-    }
-    return NULL;
 }
 
 int kf_enum_find(const char *const *names, const char *name, size_t length)

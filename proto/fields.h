@@ -7,6 +7,8 @@
 
 #include "common/hash.h"
 
+#include <string.h>
+
 struct kf_opt_int {
     bool has;
     int64_t value;
@@ -43,7 +45,7 @@ enum {
 
 struct kf_field {
     const char *name;
-    size_t offset;
+    size_t name_length, offset;
     enum kf_type type; /* of the items, in a list */
     bool list;
     unsigned flags;
@@ -68,7 +70,8 @@ struct kf_table {
 #define KF_IS_LIST(value) _Generic((value), \
     struct kf_strings: true, struct kf_ints: true, struct kf_floats: true, \
     struct kf_hashes: true, default: false)
-#define KF_AT(owner, member) .name = #member, .offset = offsetof(struct owner, member)
+#define KF_AT(owner, member) \
+    .name = #member, .name_length = sizeof #member - 1, .offset = offsetof(struct owner, member)
 
 /* Each goes inside braces, where `.flags = ...` may follow. */
 #define KF_FIELD(owner, member) KF_AT(owner, member), \
@@ -97,11 +100,53 @@ typedef void *__attribute__((may_alias)) kf_any_pointer;
 
 /* The size of the member, or of one item of a list. */
 size_t kf_field_item_size(const struct kf_field *field);
+bool kf_struct_is_default(const struct kf_table *table, const void *record);
+
 /* Whether the member of `record` is zero, false, null or empty. */
-bool kf_field_is_default(const struct kf_field *field, const void *record);
+static inline bool kf_field_is_default(const struct kf_field *field, const void *record)
+{
+    const void *value = (const char *)record + field->offset;
+    if (field->list)
+        return ((const struct kf_any_list *)value)->count == 0;
+    switch (field->type) {
+    case KF_BOOL:
+    case KF_OPT_INT:
+    case KF_OPT_FLOAT:
+        return !*(const bool *)value;
+    case KF_INT:
+        return *(const int64_t *)value == 0;
+    case KF_FLOAT:
+        return *(const double *)value == 0;
+    case KF_TEXT:
+    case KF_OPT_STRUCT:
+        return !*(const kf_any_pointer *)value;
+    case KF_BYTES:
+        return ((const struct kf_bytes *)value)->size == 0;
+    case KF_HASH:
+        return kf_hash_is_zero(*(const struct kf_hash *)value);
+    case KF_ENUM:
+        return *(const int *)value == 0;
+    case KF_STRUCT:
+        return kf_struct_is_default(field->table, value);
+    }
+    return true;
+}
+
 /* `hint` is the index to try first: fields mostly arrive in order. */
-const struct kf_field *kf_table_find(const struct kf_table *table, const char *name, size_t length,
-                                     size_t hint);
+static inline const struct kf_field *kf_table_find(const struct kf_table *table, const char *name,
+                                                   size_t length, size_t hint)
+{
+    for (size_t tried = 0, at = hint; tried < table->count; tried++, at++) {
+        if (at >= table->count)
+            at = 0;
+        const struct kf_field *field = &table->fields[at];
+        if (field->name_length == length && field->name[0] == name[0] &&
+            memcmp(field->name, name, length) == 0)
+            return field;
+    }
+    return NULL;
+}
+
 /* -1 if the name is not there. */
 int kf_enum_find(const char *const *names, const char *name, size_t length);
 /* `seen` has a bit for each field that was decoded. */

@@ -66,15 +66,14 @@ void kf_json_put_field(struct kf_buf *buf, const struct kf_field *field, const v
 }
 
 /* A field's name is a C identifier, so it needs none of kf_json_put_key's escaping. */
-static void put_name(struct kf_buf *buf, const char *name)
+static void put_name(struct kf_buf *buf, const struct kf_field *field)
 {
-    size_t length = strlen(name);
-    char *start = kf_buf_reserve(buf, length + 4);
+    char *start = kf_buf_reserve(buf, field->name_length + 4);
     char *end = start;
     if (buf->size && start[-1] != '{')
         *end++ = ',';
     *end++ = '"';
-    end = mempcpy(end, name, length);
+    end = mempcpy(end, field->name, field->name_length);
     *end++ = '"';
     *end++ = ':';
     kf_buf_advance(buf, (size_t)(end - start));
@@ -83,7 +82,7 @@ static void put_name(struct kf_buf *buf, const char *name)
 void kf_json_put_members(struct kf_buf *buf, const struct kf_table *table, const void *record)
 {
     for (size_t i = 0; i < table->count; i++) {
-        put_name(buf, table->fields[i].name);
+        put_name(buf, &table->fields[i]);
         kf_json_put_field(buf, &table->fields[i], record);
     }
 }

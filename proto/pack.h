@@ -12,6 +12,7 @@ struct kf_bytes kf_pack(struct kf_arena *arena, const struct kf_table *table, co
  * it, so fields may be added to a table but never renamed or reordered. */
 struct kf_hash kf_pack_key(const char *domain, const struct kf_table *table, const void *record);
 
-/* Fills *record, which then points only into the arena. Safe on any bytes. */
+/* Fills *record, which then points only into the arena. Safe on any bytes. Optional
+ * structs that are equal may share one copy. */
 int kf_unpack(struct kf_arena *arena, const struct kf_table *table, struct kf_bytes packed,
               enum kf_unknown_fields unknown, void *record, struct kf_error *err);

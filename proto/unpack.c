@@ -38,6 +38,13 @@ struct unpacker {
     enum kf_unknown_fields unknown;
     size_t listed_structs;
     struct kf_error *err;
+    /* The optional struct that was read last. A page's records mostly share one environment. */
+    struct {
+        const struct kf_table *table;
+        void *record;
+        uint64_t pairs;
+        struct kf_bytes packed;
+    } last;
 };
 
 /* False if it claims more than is left. */
@@ -161,11 +168,28 @@ static int malformed(struct kf_error *err)
 static int read_struct(struct unpacker *in, const struct kf_table *table, const struct token *map,
                        char *record);
 
+static int read_optional(struct unpacker *in, const struct kf_table *table, const struct token *map,
+                         kf_any_pointer *ret)
+{
+    const unsigned char *start = in->at;
+    size_t size = in->last.packed.size;
+    if (table == in->last.table && map->form == MAP && map->number == in->last.pairs &&
+        size <= (size_t)(in->end - start) && memcmp(start, in->last.packed.data, size) == 0) {
+        in->at += size;
+        *ret = in->last.record;
+        return 0;
+    }
+    *ret = kf_arena_alloc(in->arena, table->size);
+    int rc = read_struct(in, table, map, *ret);
+    in->last = (__typeof__(in->last)){table, *ret, map->number, {start, (size_t)(in->at - start)}};
+    return rc;
+}
+
 static int read_value(struct unpacker *in, const struct kf_field *field, const struct token *token,
                       void *value)
 {
     if (field->table && field->type == KF_OPT_STRUCT)
-        value = *(kf_any_pointer *)value = kf_arena_alloc(in->arena, field->table->size);
+        return read_optional(in, field->table, token, value);
     if (field->table)
         return read_struct(in, field->table, token, value);
     return read_scalar(in->arena, field, token, value) ? 0 : kf_field_mismatch(field, in->err);
@@ -233,7 +257,7 @@ int kf_unpack(struct kf_arena *arena, const struct kf_table *table, struct kf_by
     if (!packed.size)
         return malformed(err);
     const unsigned char *start = packed.data;
-    struct unpacker in = {start, start + packed.size, arena, unknown, 0, err};
+    struct unpacker in = {start, start + packed.size, arena, unknown, .err = err};
     struct token map;
     int rc = next(&in, &map) ? read_struct(&in, table, &map, record) : malformed(err);
     bool whole = rc == 0;

@@ -9,7 +9,6 @@
 #include "proto/selector.h"
 
 /* The coordinator takes a chunk in one slice of its time. */
-enum { CHUNK_ITEMS = 500 };
 #define CHUNK_BYTES (512 * KF_KIB)
 
 const struct kf_option kf_stack_options[] = {
@@ -139,7 +138,8 @@ static bool names_another_machine(struct kf_arena *arena, const struct kf_select
     return false;
 }
 
-static const char *amend(struct kf_arena *arena, const struct kf_work *work, const struct kf_item *item)
+static const char *amend(struct kf_arena *arena, const struct kf_work *work,
+                         const struct kf_item *item)
 {
     bool built = work->build && kf_text_equal(item->kind, kf_kind_ck.name);
     const struct kf_stack *stack = built ? work->build : work->stack;
@@ -161,7 +161,7 @@ static const char *amend(struct kf_arena *arena, const struct kf_work *work, con
 
 struct kf_items kf_work_chunk(const struct kf_work *work, struct kf_arena *arena, size_t offset)
 {
-    size_t end = KF_MIN(kf_work_count(work), offset + CHUNK_ITEMS), bytes = 0;
+    size_t end = KF_MIN(kf_work_count(work), offset + KF_MAX_CHUNK_ITEMS), bytes = 0;
     struct kf_items items = {0};
     const char *last_on = NULL;
     for (size_t index = offset; index < end && bytes < CHUNK_BYTES; index++) {

@@ -146,8 +146,10 @@ static void launch_values(const struct kf_profile_kernel *kernel, struct kf_shee
     /* The job has an id and a name of its own. */
     for (size_t i = 0; i < kf_profile_kernel_table.count; i++) {
         struct kf_field field = kf_profile_kernel_table.fields[i];
-        if (strcmp(field.name, "name") == 0)
+        if (strcmp(field.name, "name") == 0) {
             field.name = "kernel";
+            field.name_length = strlen(field.name);
+        }
         if (!field.table && strcmp(field.name, "id") != 0)
             kf_sheet_set_field(sheet, &field, kernel);
     }

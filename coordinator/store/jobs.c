@@ -9,6 +9,9 @@
     "share, cacheable, attempts, token, host, slot, started"
 #define ITEM_COLUMNS JOB_COLUMNS ", label, request, error"
 
+/* Room for the records of a whole chunk, so that a follower keeps up with the submitting. */
+#define RECORD_PAGE_BYTES (2 * KF_PAGE_BYTES)
+
 int64_t kf_store_add_job(struct kf_store *store, const struct kf_job_row *job,
                          const struct kf_ending *ending)
 {
@@ -170,7 +173,7 @@ struct kf_page kf_store_records(struct kf_store *store, struct kf_arena *arena, 
         read_record(store, arena, row, &record);
         bytes += record.request.size + record.result.size + strlen(kf_text_or(record.error, "")) +
                  (size_t)sqlite3_column_bytes(row, RESULT_COLUMN_COUNT + 4);
-        if (bytes > KF_PAGE_BYTES && page.records.count)
+        if (bytes > RECORD_PAGE_BYTES && page.records.count)
             break;
         *KF_PUSH(arena, &page.records) = record;
         page.cursor = sqlite3_column_int64(row, RESULT_COLUMN_COUNT + 10);

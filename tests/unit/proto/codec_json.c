@@ -45,14 +45,16 @@ static void assert_as_printf(double value)
 
 TEST(floats_read_as_printf_has_them)
 {
-    for (int power = -8; power < 15; power++) {
+    for (int power = -14; power < 15; power++) {
         assert_as_printf(pow(10, power));
         assert_as_printf(nextafter(pow(10, power), 0));
         assert_as_printf(-nextafter(pow(10, power), INFINITY));
     }
+    for (int sixteenths = 1; sixteenths < 32; sixteenths++) /* the odd ones are exact ties */
+        assert_as_printf(1e11 + sixteenths / 16.0);
     for (uint64_t seed = 2, round = 0; round < 100000; round++) {
         double fraction = (double)(int64_t)unit_random(&seed) / 0x1p63;
-        assert_as_printf(ldexp(fraction, (int)(round % 70) - 22));
+        assert_as_printf(ldexp(fraction, (int)(round % 90) - 42));
         assert_as_printf(random_float(&seed));
         kf_arena_done(&arena);
     }

@@ -19,6 +19,29 @@ TEST(any_value_comes_back)
     }
 }
 
+struct wholes {
+    struct {
+        KF_LIST(struct whole);
+    } all;
+};
+static const struct kf_field wholes_fields[] = {{KF_FIELD_LIST(wholes, all, whole)}};
+static KF_TABLE(wholes);
+
+TEST(optional_structs_that_repeat_or_nearly_repeat_come_back)
+{
+    static const struct part parts[] = {
+        {0}, {.name = "a"}, {.name = "a"}, {.name = "b"}, {.name = "a", .hint = 1}, {.hint = 1}};
+    struct wholes sent = {0}, back;
+    for (uint64_t seed = 3, round = 0; round < 500; round++)
+        *KF_PUSH(&arena, &sent.all) =
+            (struct whole){.text = "x", .maybe = &parts[unit_random(&seed) % KF_COUNT(parts)]};
+    struct kf_bytes packed = kf_pack(&arena, &wholes_table, &sent);
+    assert_ok(kf_unpack(&arena, &wholes_table, packed, KF_REFUSE_UNKNOWN, &back, &err));
+    assert_int_equal(back.all.count, sent.all.count);
+    for (size_t i = 0; i < sent.all.count; i++)
+        assert_same(&sent.all.items[i], &back.all.items[i]);
+}
+
 TEST(defaults_are_left_out_but_a_known_zero_is_not)
 {
     struct whole whole = {.text = "x", .some_int = KF_SOME_INT(0)};
