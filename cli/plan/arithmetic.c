@@ -34,8 +34,9 @@ struct reader {
 
 static bool consume(struct reader *reader, const char *sign)
 {
-    reader->at += strspn(reader->at, " \t");
-    bool found = kf_text_starts(reader->at, sign);
+    while (*reader->at == ' ' || *reader->at == '\t')
+        reader->at++;
+    bool found = *reader->at == *sign && kf_text_starts(reader->at, sign);
     reader->at += found ? strlen(sign) : 0;
     return found;
 }

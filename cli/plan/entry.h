@@ -13,6 +13,7 @@ struct kf_entry {
     struct kf_item item;        /* what its items share; the caller gives label.weight */
 
     struct kf_strings selectors;
+    struct kf_axes listed; /* by --axis */
     struct kf_points points;
     struct kf_axes *axes; /* the points' columns, then each --axis */
     void *state;
@@ -24,9 +25,12 @@ struct kf_plan {
     struct {
         KF_LIST(struct kf_entry);
     } entries;
-    size_t count;
+    size_t count; /* until kf_plan_prepare, only the least that it can be */
     struct kf_workspaces workspaces;
 };
 
+/* Only counts what its options list, so that a plan past the limit is refused early. */
 int kf_plan_add(struct kf_arena *arena, struct kf_plan *plan, struct kf_entry entry,
                 struct kf_error *err);
+/* After the last entry is added. */
+int kf_plan_prepare(struct kf_arena *arena, struct kf_plan *plan, struct kf_error *err);

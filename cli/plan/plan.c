@@ -31,18 +31,17 @@ const struct kf_option kf_job_options[] = {
 struct preparation {
     struct kf_arena *arena;
     struct kf_entry *entry;
-    struct kf_axes listed; /* by --axis */
 };
 
-static int parse_axes(struct preparation *preparation, struct kf_error *err)
+static int parse_axes(struct kf_arena *arena, struct kf_entry *entry, struct kf_error *err)
 {
-    struct kf_axes *axes = &preparation->listed;
-    KF_EACH (arg, preparation->entry->args.given) {
+    struct kf_axes *axes = &entry->listed;
+    KF_EACH (arg, entry->args.given) {
         if (strcmp(arg->option->name, "axis") != 0)
             continue;
         if (axes->count == KF_MAX_AXES)
             return kf_arg_fail(arg, err, "more axes than the limit of %d", KF_MAX_AXES);
-        int rc = kf_axis_parse(preparation->arena, arg, KF_PUSH(preparation->arena, axes), err);
+        int rc = kf_axis_parse(arena, arg, KF_PUSH(arena, axes), err);
         if (rc < 0)
             return rc;
     }
@@ -71,7 +70,7 @@ static int prepare_with(void *context, struct kf_axes columns, struct kf_axes **
     struct kf_arena *arena = preparation->arena;
     struct kf_entry *entry = preparation->entry;
     struct kf_axes *axes = *ret = entry->axes = kf_arena_copy(arena, &columns, sizeof columns);
-    KF_EACH (axis, preparation->listed) {
+    KF_EACH (axis, entry->listed) {
         if (kf_axes_find(axes, axis->name) >= 0)
             return kf_arg_fail(axis->arg, err, "%s is already an axis or a column; keep one",
                                axis->name);
@@ -86,10 +85,7 @@ static int prepare_with(void *context, struct kf_axes columns, struct kf_axes **
 
 static int prepare(struct kf_arena *arena, struct kf_entry *entry, struct kf_error *err)
 {
-    struct preparation preparation = {arena, entry, {0}};
-    int rc = parse_axes(&preparation, err);
-    if (rc < 0)
-        return rc;
+    struct preparation preparation = {arena, entry};
     const struct kf_arg *points = kf_args_find(&entry->args, "points");
     if (!points)
         return prepare_with(&preparation, (struct kf_axes){0}, &entry->axes, err);
@@ -184,26 +180,43 @@ static int check_points(const struct kf_entry *entry, size_t count, struct kf_er
     return failed == count ? -EINVAL : 0;
 }
 
-static int add_entry(struct kf_arena *arena, struct kf_plan *plan, struct kf_entry *entry,
-                     struct kf_error *err)
+static double count_points(const struct kf_entry *entry, const struct kf_axes *axes)
 {
-    int rc = read_job_options(arena, entry, err);
-    if (rc != 0 || (rc = prepare(arena, entry, err)) != 0)
-        return rc;
     double points = entry->points.file ? (double)entry->points.rows.count : 1;
-    KF_EACH (axis, *entry->axes)
+    KF_EACH (axis, *axes)
         points *= axis->arg ? (double)axis->count : 1;
-    double total = (double)plan->count + points * (double)entry->selectors.count;
+    return points;
+}
+
+static double count_with(const struct kf_plan *plan, const struct kf_entry *entry, double points)
+{
+    return (double)plan->count + points * (double)entry->selectors.count;
+}
+
+static int prepare_entry(struct kf_arena *arena, struct kf_plan *plan, struct kf_entry *entry,
+                         struct kf_error *err)
+{
+    int rc = prepare(arena, entry, err);
+    if (rc != 0)
+        return rc;
+    double points = count_points(entry, entry->axes), total = count_with(plan, entry, points);
     if (total > KF_MAX_BATCH_JOBS)
         return kf_fail(
             err, -E2BIG,
             "%.15g jobs are more than the limit of 1,000,000 in a batch; split the sweep", total);
-    if ((rc = check_points(entry, (size_t)points, err)) < 0)
-        return rc;
     entry->first = plan->count;
     plan->count = (size_t)total;
-    *KF_PUSH(arena, &plan->entries) = *entry;
-    return 0;
+    return check_points(entry, (size_t)points, err);
+}
+
+/* A fault in one option already names its own line. */
+static int locate(struct kf_arena *arena, const struct kf_entry *entry, int rc,
+                  struct kf_error *err)
+{
+    if (err && entry->node &&
+        !kf_text_starts(err->text, kf_arena_printf(arena, "%s:", entry->node->file)))
+        kf_yaml_locate(entry->node, err);
+    return rc;
 }
 
 int kf_plan_add(struct kf_arena *arena, struct kf_plan *plan, struct kf_entry entry,
@@ -212,12 +225,26 @@ int kf_plan_add(struct kf_arena *arena, struct kf_plan *plan, struct kf_entry en
     if (entry.planner->variant)
         entry.planner = entry.planner->variant(&entry.args);
     entry.args.workspaces = &plan->workspaces;
-    int rc = add_entry(arena, plan, &entry, err);
-    /* A fault in one option already names its own line. */
-    if (rc < 0 && err && entry.node &&
-        !kf_text_starts(err->text, kf_arena_printf(arena, "%s:", entry.node->file)))
-        kf_yaml_locate(entry.node, err);
-    return rc;
+    int rc = read_job_options(arena, &entry, err);
+    if (rc < 0 || (rc = parse_axes(arena, &entry, err)) < 0)
+        return locate(arena, &entry, rc, err);
+    double least = count_with(plan, &entry, count_points(&entry, &entry.listed));
+    if (least > KF_MAX_BATCH_JOBS) /* its points and its planner's own axes can only add to that */
+        return locate(arena, &entry, kf_negative(prepare_entry(arena, plan, &entry, err)), err);
+    plan->count = (size_t)least;
+    *KF_PUSH(arena, &plan->entries) = entry;
+    return 0;
+}
+
+int kf_plan_prepare(struct kf_arena *arena, struct kf_plan *plan, struct kf_error *err)
+{
+    plan->count = 0;
+    KF_EACH (entry, plan->entries) {
+        int rc = prepare_entry(arena, plan, entry, err);
+        if (rc < 0)
+            return locate(arena, entry, rc, err);
+    }
+    return 0;
 }
 
 int kf_plan_from_args(struct kf_arena *arena, const struct kf_planner *planner,
@@ -226,7 +253,7 @@ int kf_plan_from_args(struct kf_arena *arena, const struct kf_planner *planner,
     struct kf_plan *plan = KF_NEW(arena, struct kf_plan);
     plan->name = kf_args_text(args, "name");
     int rc = kf_plan_add(arena, plan, (struct kf_entry){.planner = planner, .args = *args}, err);
-    if (rc == 0)
+    if (rc == 0 && (rc = kf_plan_prepare(arena, plan, err)) == 0)
         *ret = plan;
     return rc;
 }

@@ -132,7 +132,6 @@ static int read_options(struct reader *reader, const struct kf_option *const *ta
 
 static int find_kind(struct reader *reader, const struct kf_yaml *job, struct kf_entry *entry)
 {
-    struct kf_strings kinds = {0};
     for (const struct kf_planner *const *planner = reader->planners; *planner; planner++) {
         const struct kf_yaml *node = kf_yaml_get(job, (*planner)->kind->name);
         if (node && entry->node)
@@ -143,10 +142,12 @@ static int find_kind(struct reader *reader, const struct kf_yaml *job, struct kf
             entry->node = node;
             entry->planner = *planner;
         }
-        *KF_PUSH(reader->arena, &kinds) = (*planner)->kind->name;
     }
     if (entry->node)
         return 0;
+    struct kf_strings kinds = {0};
+    for (const struct kf_planner *const *planner = reader->planners; *planner; planner++)
+        *KF_PUSH(reader->arena, &kinds) = (*planner)->kind->name;
     for (size_t i = 0; job->type == KF_YAML_MAP && i < job->children.count; i++) {
         const struct kf_yaml *member = &job->children.items[i];
         struct kf_nearest nearest = {.word = member->key};
@@ -221,6 +222,23 @@ static int read_job(struct reader *reader, const struct kf_yaml *job, struct kf_
     return kf_plan_add(arena, plan, entry, reader->err);
 }
 
+static int read_jobs(struct reader *reader, const struct kf_yaml *jobs, struct kf_plan *plan)
+{
+    /* A list that grew in the arena would take up to four times the memory. */
+    plan->entries.capacity = jobs->children.count;
+    plan->entries.items =
+        kf_arena_alloc(reader->arena, jobs->children.count * sizeof(struct kf_entry));
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < jobs->children.count; i++)
+        rc = read_job(reader, &jobs->children.items[i], plan);
+    if (rc == -E2BIG) /* a limit is refused at once */
+        return rc;
+    /* The fault that is told is the first in the file. */
+    struct kf_error earlier;
+    int prepared = kf_plan_prepare(reader->arena, plan, &earlier);
+    return prepared < 0 ? kf_fail(reader->err, prepared, "%s", earlier.text) : rc;
+}
+
 int kf_plan_from_file(struct kf_arena *arena, const struct kf_planner *const *planners,
                       const char *path, const struct kf_args *overrides, struct kf_plan **ret,
                       struct kf_error *err)
@@ -255,9 +273,7 @@ int kf_plan_from_file(struct kf_arena *arena, const struct kf_planner *const *pl
     struct kf_plan *plan = KF_NEW(arena, struct kf_plan);
     plan->name =
         kf_text_or(kf_args_text(reader.overrides, "name"), kf_args_text(&reader.shared, "name"));
-    KF_EACH (job, jobs->children)
-        if ((rc = read_job(&reader, job, plan)) < 0)
-            return rc;
-    *ret = plan;
-    return 0;
+    if ((rc = read_jobs(&reader, jobs, plan)) == 0)
+        *ret = plan;
+    return rc;
 }

@@ -24,8 +24,9 @@ struct scanner {
 bool kf_word_among(const char *word, const char *words)
 {
     size_t length = strlen(word);
-    for (const char *at = words; length && (at = strstr(at, word)); at++)
-        if ((at == words || at[-1] == ' ') && (!at[length] || at[length] == ' '))
+    for (const char *at = words; length && (at = strchr(at, *word)); at++)
+        if ((at == words || at[-1] == ' ') && strncmp(at, word, length) == 0 &&
+            (!at[length] || at[length] == ' '))
             return !strchr(word, ' ');
     return false;
 }

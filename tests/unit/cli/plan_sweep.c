@@ -129,6 +129,18 @@ TEST(entries_are_counted_before_any_is_planned)
     assert_fails(plan_sweep(kf_buf_finish(&text, &arena).data), "limit of 100,000");
 }
 
+TEST(too_many_jobs_are_refused_before_earlier_entries_are_prepared)
+{
+    assert_fails(plan_sweep("jobs:\n- trace: 1 +\n- {trace: M, axes: {M: 1..1000000}}\n"),
+                 ":3: trace: 1000001 jobs are more than the limit");
+}
+
+TEST(of_two_faults_the_first_is_told)
+{
+    assert_fails(plan_sweep("jobs:\n- trace: 1 +\n- {trace: '1', nosuch: 1}\n"),
+                 ":2: trace: syntax error");
+}
+
 TEST(faults_name_file_line_and_key)
 {
     static const struct refusal cases[] = {
