@@ -2,12 +2,16 @@
 
 #include "analysis/reports/report.h"
 #include "common/encoding.h"
+#include "common/file.h"
 #include "common/text.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define CHUNK (256 * KF_KIB)
 #define MAX_LINE (16 * KF_MIB)
+#define UNMEASURED (2 * KF_MIB) /* of a pipe's lines */
 
 static int fill(struct kf_input *input, struct kf_error *err)
 {
@@ -23,6 +27,48 @@ static int fill(struct kf_input *input, struct kf_error *err)
     if (input->total > KF_MAX_REPORT)
         return kf_fail(err, -EFBIG, "%s is larger than the limit of 2 GiB", input->name);
     return 0;
+}
+
+/* Past the page cache where that can be: filling it takes three times the CPU. */
+static int copy_rest(struct kf_input *input, int file, const char *folder, struct kf_error *err)
+{
+    enum { PAGE = 4096 };
+    struct kf_input rest = {.fd = input->fd, .name = input->name, .total = input->total};
+    /* Makes the place where fill puts each chunk start a page. */
+    size_t start = -(uintptr_t)kf_buf_reserve(&rest.raw, CHUNK + PAGE) % PAGE;
+    fcntl(file, F_SETFL, O_DIRECT);
+    fcntl(input->fd, F_SETPIPE_SZ, (int)KF_MIB); /* its writer goes on while we wait for the disk */
+    int rc = 0;
+    while (rc == 0 && !rest.finished) {
+        rest.raw.size = start;
+        if ((rc = fill(&rest, err)) < 0)
+            break;
+        if (rest.finished) /* the last is no whole chunk */
+            fcntl(file, F_SETFL, 0);
+        if ((rc = kf_write_all(file, rest.raw.data + start, rest.raw.size - start)) < 0)
+            kf_error_set(err, "cannot keep %s in %s: %s; set TMPDIR, or import it from a file",
+                         input->name, folder, strerror(-rc));
+    }
+    kf_buf_done(&rest.raw);
+    return rc;
+}
+
+/* With nowhere to put it, a pipe is read as it comes. */
+static int measure(struct kf_input *input, struct kf_error *err)
+{
+    struct stat status;
+    input->measures = false;
+    if (fstat(input->fd, &status) < 0 || S_ISREG(status.st_mode))
+        return 0;
+    const char *folder = kf_text_or(getenv("TMPDIR"), "/var/tmp"); /* /tmp may be memory */
+    int file = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (file < 0)
+        return 0;
+    int rc = copy_rest(input, file, folder, err);
+    lseek(file, 0, SEEK_SET);
+    input->fd = file;
+    input->copied = true;
+    return rc;
 }
 
 static int recognise(struct kf_input *input, struct kf_error *err)
@@ -63,8 +109,8 @@ static int decode_more(struct kf_input *input, struct kf_error *err)
     while (!size && !input->finished) {
         bool first = !input->total;
         size_t searched = input->raw.size;
-        int rc = fill(input, err);
-        if (rc < 0 || (first && (rc = recognise(input, err)) < 0))
+        int rc = input->measures && input->total - searched > UNMEASURED ? measure(input, err) : 0;
+        if (rc < 0 || (rc = fill(input, err)) < 0 || (first && (rc = recognise(input, err)) < 0))
             return rc;
         size = whole_lines(input, searched);
         if (!size && input->raw.size > MAX_LINE)
@@ -124,6 +170,8 @@ int kf_input_line(struct kf_input *input, char **ret, struct kf_error *err)
 
 void kf_input_done(struct kf_input *input)
 {
+    if (input->copied)
+        kf_close(&input->fd);
     kf_buf_done(&input->raw);
     kf_arena_done(&input->decoded);
 }

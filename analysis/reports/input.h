@@ -3,10 +3,14 @@
 
 #include "common/buf.h"
 
-/* Starts with fd and name set, and the rest zero. */
+/* Starts with fd, name and perhaps `measures` set, and the rest zero. */
 struct kf_input {
     int fd;
     const char *name;
+    /* A long pipe is first copied to a temporary file, so that one past the limit is refused
+     * before what is made of its lines fills the memory. */
+    bool measures;
+    bool copied;   /* fd is that file */
     int64_t line;  /* the number of the last one given */
     bool unended;  /* it had no line end, so the file may have been cut */
     bool finished; /* fd has no more */

@@ -146,7 +146,7 @@ int kf_report_merge_fd(struct kf_arena *arena, int fd, const char *name,
                        struct kf_profile_result *result, struct kf_error *err)
 {
     struct kf_reader reader = {.arena = arena,
-                               .input = {.fd = fd, .name = name},
+                               .input = {.fd = fd, .name = name, .measures = true},
                                .result = result,
                                .earlier = result->kernels.count};
     struct kf_buf messages = {0};

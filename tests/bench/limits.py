@@ -149,6 +149,8 @@ def refusals_of_commands():
         refuse("artifact", "limit of 2 GiB", "run", "--fetch", "made", "--", *make)
         report = sparse(fleet, "report.csv", 2 * GIB + 1)
         refuse("report", "limit of 2 GiB", "profile", "--import", report)
+        rows = f"(printf '{ROCPROF}'; yes 1,kernel,1000,1900,64)"
+        refuse("report, piped", "limit of 2 GiB", "profile", "--import", "/dev/stdin", fed_by=rows)
         refuse("report of one line", "limit of 16 MiB", "profile", "--import", "/dev/zero")
 
         said, cost = command(fleet, "run", "--", "head", "-c", 100 * MIB, "/dev/zero", status=0)
@@ -218,13 +220,19 @@ RUN = {
 
 
 def compare_sizes(fleet, what, usual, make):
+    def mean_cost(size, runs):
+        costs = [command(fleet, *make(fleet, size), status=0)[1] for _ in range(runs)]
+        cpu, wall, peaks = zip(*costs, strict=True)
+        return Cost(sum(cpu) / runs, sum(wall) / runs, min(peaks))
+
+    # One small run is a few ticks long, and the best of several would be the luckiest. So ten of
+    # them take turns with one large run, and both meet the same changes in the machine's speed.
+    rounds = [(mean_cost(usual, 10), mean_cost(10 * usual, 1)) for _ in range(3)]
+    small, large = map(min, zip(*rounds, strict=True))
     tick = 0.01  # of the kernel's count of CPU time
-    small, large = (
-        min(command(fleet, *make(fleet, size), status=0)[1] for _ in range(3))
-        for size in (usual, 10 * usual)
-    )
     cpu = large.cpu / max(small.cpu, tick)
-    memory = max(after / before for before, after in zip(small.peaks, large.peaks, strict=True))
+    first = rounds[0][0]  # a daemon's peak is of its whole life, so later ones include a large run
+    memory = max(after / before for before, after in zip(first.peaks, large.peaks, strict=True))
     verdict(
         max(cpu, memory) <= 12,
         f"{usual:,} {what}: {small}; ten times that: {large}; x{cpu:.1f} CPU, x{memory:.1f} memory",

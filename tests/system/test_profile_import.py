@@ -72,3 +72,19 @@ def test_a_binary_report_goes_through_ncu(local):
 def test_a_file_without_launches_is_bad_input(local, text, advice):
     (local.folder / "log").write_text(text)
     assert advice in local("profile", "--import", "log", status=2).stderr
+
+
+def test_a_long_pipe_reads_as_its_file_does(local):
+    rows = "".join(f"{n},{'k' * 2000}{n % 7},{n}000,{n}{n % 900:03}\n" for n in range(1, 1500))
+    path = local.folder / "trace.csv"
+    path.write_text("Dispatch_Id,Kernel_Name,Start_Timestamp,End_Timestamp\n" + rows)
+    [expected] = local.json("profile", "--import", path)
+    assert len(expected["kernels"]) == 1499
+    piped = {"prefix": ("sh", "-c", 'cat trace.csv | "$@"', "sh")}
+    for folder in local.folder, "/no/such/folder":
+        [record] = local.json("profile", "--import", "/dev/stdin", env={"TMPDIR": folder}, **piped)
+        assert record["kernels"] == expected["kernels"]
+
+    piped = {"prefix": ("sh", "-c", 'trap "" XFSZ; ulimit -f 8; cat trace.csv | "$@"', "sh")}
+    done = local("profile", "--import", "/dev/stdin", status=None, **piped)
+    assert done.returncode and "set TMPDIR" in done.stderr and not done.stdout
