@@ -193,6 +193,8 @@ int main(void)
         FOLDER_UNIT(flags_beat_the_file),
         FOLDER_UNIT(a_command_is_a_list_or_a_line),
         FOLDER_UNIT(entries_are_counted_before_any_is_planned),
+        FOLDER_UNIT(too_many_jobs_are_refused_before_earlier_entries_are_prepared),
+        FOLDER_UNIT(of_two_faults_the_first_is_told),
         FOLDER_UNIT(faults_name_file_line_and_key),
         FOLDER_UNIT(every_example_plans),
     };

@@ -202,6 +202,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         UNIT(any_value_comes_back),
+        UNIT(optional_structs_that_repeat_or_nearly_repeat_come_back),
         UNIT(defaults_are_left_out_but_a_known_zero_is_not),
         UNIT(reads_what_other_writers_choose),
         UNIT(unknown_fields_are_skipped_or_refused),
