@@ -2,6 +2,7 @@
 
 #include "common/alloc.h"
 
+#include <pthread.h>
 #include <sodium.h>
 #include <stdbool.h>
 #include <string.h>
@@ -13,13 +14,17 @@ struct kf_map_entry {
 };
 
 /* Keyed at random, so that a peer cannot choose keys that collide. */
+static unsigned char secret[crypto_shorthash_KEYBYTES];
+
+static void choose_secret(void)
+{
+    crypto_shorthash_keygen(secret);
+}
+
 static uint32_t hash_of(const void *key, size_t size)
 {
-    static unsigned char secret[crypto_shorthash_KEYBYTES];
-    static bool chosen;
-    if (!chosen)
-        crypto_shorthash_keygen(secret);
-    chosen = true;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, choose_secret);
     uint64_t hash;
     crypto_shorthash((unsigned char *)&hash, key, size, secret);
     return (uint32_t)hash;
