@@ -6,6 +6,7 @@ Verdicts go by CPU time, which other work on the machine changes far less than w
 import contextlib
 import os
 import sqlite3
+import statistics
 import sys
 import time
 from typing import NamedTuple
@@ -219,20 +220,26 @@ RUN = {
 }
 
 
+def mean(costs):
+    """With the first one's peaks: a daemon's is of its whole life."""
+    cpu, wall, peaks = zip(*costs, strict=True)
+    return Cost(statistics.mean(cpu), statistics.mean(wall), peaks[0])
+
+
 def compare_sizes(fleet, what, usual, make):
-    def mean_cost(size, runs):
-        costs = [command(fleet, *make(fleet, size), status=0)[1] for _ in range(runs)]
-        cpu, wall, peaks = zip(*costs, strict=True)
-        return Cost(sum(cpu) / runs, sum(wall) / runs, min(peaks))
+    def run(size):
+        return command(fleet, *make(fleet, size), status=0)[1]
 
     # One small run is a few ticks long, and the best of several would be the luckiest. So ten of
     # them take turns with one large run, and both meet the same changes in the machine's speed.
-    rounds = [(mean_cost(usual, 10), mean_cost(10 * usual, 1)) for _ in range(3)]
-    small, large = map(min, zip(*rounds, strict=True))
+    smalls, larges = [], []
+    for _ in range(3):
+        smalls += [run(usual) for _ in range(10)]
+        larges.append(run(10 * usual))
+    small, large = mean(smalls), mean(larges)
     tick = 0.01  # of the kernel's count of CPU time
     cpu = large.cpu / max(small.cpu, tick)
-    first = rounds[0][0]  # a daemon's peak is of its whole life, so later ones include a large run
-    memory = max(after / before for before, after in zip(first.peaks, large.peaks, strict=True))
+    memory = max(after / before for before, after in zip(small.peaks, large.peaks, strict=True))
     verdict(
         max(cpu, memory) <= 12,
         f"{usual:,} {what}: {small}; ten times that: {large}; x{cpu:.1f} CPU, x{memory:.1f} memory",
@@ -240,7 +247,7 @@ def compare_sizes(fleet, what, usual, make):
 
 
 def growth():
-    """Ten times the size takes at most twelve times the CPU and the memory; the best of three."""
+    """Ten times the size takes at most twelve times the CPU and the memory, on average."""
     for what, case in PLANNED.items():
         # It offers `trace` without a PyTorch, whose import would not fit under the cap.
         with capped_fleet(agent=False) as fleet, ScriptedAgent(fleet.key("a", "agent")):
