@@ -50,6 +50,13 @@ struct kf_hash kf_env_hash(const struct kf_env *env)
     return kf_pack_key("environment", &kf_env_table, env);
 }
 
+struct kf_hash kf_env_family_hash(const struct kf_env *env)
+{
+    struct kf_env shared = *env;
+    shared.tool_version = NULL;
+    return kf_env_hash(&shared);
+}
+
 const char *kf_env_describe(struct kf_arena *arena, const struct kf_env *env)
 {
     bool cpu = kf_text_equal(env->backend, "cpu");

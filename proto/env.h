@@ -33,5 +33,7 @@ enum kf_env_part {
 /* Keeps only the named parts. The result borrows env's strings. */
 struct kf_env kf_env_project(const struct kf_env *env, unsigned parts);
 struct kf_hash kf_env_hash(const struct kf_env *env);
+/* Equal for a kind and its variants, such as plain traces and those of a user's own kernel. */
+struct kf_hash kf_env_family_hash(const struct kf_env *env);
 /* One line, such as "NVIDIA H200 (sm_90), PyTorch 2.11.0, CUDA 13.0". */
 const char *kf_env_describe(struct kf_arena *arena, const struct kf_env *env);

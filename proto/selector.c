@@ -105,13 +105,6 @@ static bool version_is(const char *version, const char *leading)
            !isdigit((unsigned char)version[length]);
 }
 
-/* Without its tool, so that one term serves a kind and its variants. */
-static bool hash_starts(struct kf_env env, const char *digits)
-{
-    env.tool_version = NULL;
-    return kf_text_starts(kf_hash_hex(kf_env_hash(&env)).text, digits);
-}
-
 bool kf_device_is(const char *device, const char *words)
 {
     size_t length = strlen(words);
@@ -128,7 +121,8 @@ bool kf_selector_takes_env(const struct kf_selector *selector, const struct kf_e
         if ((term->type == KF_TERM_PYTORCH && !version_is(env->pytorch_version, term->value)) ||
             (term->type == KF_TERM_RUNTIME && !version_is(env->runtime_version, term->value)) ||
             (term->type == KF_TERM_DEVICE && !kf_device_is(env->device, term->value)) ||
-            (term->type == KF_TERM_ENV && !hash_starts(*env, term->value)) ||
+            (term->type == KF_TERM_ENV &&
+             !kf_text_starts(kf_hash_hex(kf_env_family_hash(env)).text, term->value)) ||
             (term->type == KF_TERM_ARCH &&
              strcasecmp(kf_text_or(env->gpu_arch, ""), term->value) != 0))
             return false;

@@ -63,10 +63,8 @@ const char *kf_summary_add(struct kf_summary *summary, const struct kf_kind *kin
     struct kf_place *place = place_of(summary, subject);
     if (!kind || !kind->headline)
         return place->label;
-    if (!place->unit && record->env) {
-        struct kf_env shared = kf_env_project(record->env, kind->env_parts & ~KF_ENV_TOOL);
-        place->family_env = kf_env_hash(&shared);
-    }
+    if (!place->unit && record->env)
+        place->family_env = kf_env_family_hash(record->env);
     place->unit = kind->headline_unit;
     if (record->status == KF_STATUS_OK && subject->result) {
         double weight = record->label.weight.has ? record->label.weight.value : 1;

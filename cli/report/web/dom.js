@@ -83,15 +83,26 @@ function inSteps(items, step, draw) {
   return html("div", { class: "stack" }, list, button);
 }
 
-function masthead(title, subtitle, links) {
-  const root = document.documentElement;
+function themeChooser() {
   const themes = ["auto", "light", "dark"];
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  let chosen = 0;
+  const apply = (index = chosen) => {
+    chosen = index;
+    document.documentElement.dataset.theme = themes[chosen || (system.matches ? 2 : 1)];
+  };
+  system.addEventListener("change", () => apply());
+  apply();
+  return chooser("Theme", themes, 0, apply);
+}
+
+function masthead(title, subtitle, links) {
   const nav = links.map(([href, text]) => html("a", { href }, text));
   return html(
     "header",
     {},
     html("div", {}, html("h1", {}, html("span", {}, "kfleet"), " ", title), subtitle),
-    html("nav", {}, nav, chooser("Theme", themes, 0, (i) => (root.dataset.theme = themes[i]))),
+    html("nav", {}, nav, themeChooser()),
   );
 }
 
