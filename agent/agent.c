@@ -133,6 +133,7 @@ static void tick(struct agent *agent, int64_t now)
     agent->tick_ms = now + KF_SECOND;
     kf_notify_alive();
     kf_spool_recover(agent->attempts.spool);
+    kf_children_tick(&agent->host);
     kf_stacks_tick(&agent->stacks);
     kf_slots_tick(&agent->slots);
     if (is_probing(&agent->stacks))

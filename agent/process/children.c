@@ -16,11 +16,13 @@ enum { SWEEP_MS = 50, CLOSE_MS = 3000 };
 struct known_child {
     struct kf_ring ring;
     pid_t pid;
-    bool ours; /* as opposed to there before the agent began */
+    bool ours;      /* as opposed to there before the agent began */
+    char *removing; /* the folder that it was started to remove, if any */
 };
 
 struct kf_children {
     struct kf_ring known, dismissed;
+    struct kf_ring killed_removers; /* whose work is taken up again */
     struct event *on_child;
     int64_t sweep_ms;
 };
@@ -43,16 +45,25 @@ static void remember(struct kf_children *children, pid_t pid, bool ours)
 
 static void forget(struct known_child *child)
 {
-    if (child)
-        kf_ring_remove(&child->ring);
+    kf_ring_remove(&child->ring);
+    free(child->removing);
     free(child);
 }
 
-static void reap(evutil_socket_t signal_number, short what, void *children)
+static void reap(evutil_socket_t signal_number, short what, void *context)
 {
+    struct kf_children *children = context;
+    int status;
     (void)signal_number, (void)what;
-    for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG | __WALL)) > 0;)
-        forget(find(children, pid));
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+        struct known_child *child = find(children, pid);
+        if (child && child->removing && WIFSIGNALED(status)) {
+            kf_ring_remove(&child->ring);
+            kf_ring_push_back(&children->killed_removers, &child->ring);
+        } else if (child) {
+            forget(child);
+        }
+    }
 }
 
 void kf_children_open(struct kf_agent_host *host)
@@ -134,6 +145,8 @@ void kf_children_close(struct kf_agent_host *host)
         kf_sleep_ms(5);
     KF_RING_EACH (child, &children->known, struct known_child, ring)
         forget(child);
+    KF_RING_EACH (child, &children->killed_removers, struct known_child, ring)
+        forget(child);
     event_free(children->on_child);
     free(children);
     host->children = NULL;
@@ -158,13 +171,29 @@ void kf_children_kill(struct kf_agent_host *host, pid_t pid)
 
 /* /proc/self/exe is this very program, even after the file has been replaced. */
 static int spawn_self(struct kf_agent_host *host, const char *mode, const char *argument,
-                      const int *fds, size_t fd_count, struct kf_error *err)
+                      const int *fds, size_t fd_count, pid_t *ret, struct kf_error *err)
 {
     char *argv[] = {"kfleet", "supervise", (char *)mode, (char *)argument, NULL};
     struct kf_spawn spawn = {
         .path = "/proc/self/exe", .argv = argv, .fds = fds, .fd_count = fd_count};
+    return kf_children_spawn(host, &spawn, ret, err);
+}
+
+static void start_remover(struct kf_agent_host *host, const char *path)
+{
     pid_t pid;
-    return kf_children_spawn(host, &spawn, &pid, err);
+    if (spawn_self(host, "remove", path, NULL, 0, &pid, NULL) < 0)
+        kf_remove_tree(path);
+    else
+        find(host->children, pid)->removing = kf_strdup(path);
+}
+
+void kf_children_tick(struct kf_agent_host *host)
+{
+    KF_RING_EACH (child, &host->children->killed_removers, struct known_child, ring) {
+        start_remover(host, child->removing);
+        forget(child);
+    }
 }
 
 void kf_children_discard(struct kf_agent_host *host, const char *path)
@@ -174,8 +203,8 @@ void kf_children_discard(struct kf_agent_host *host, const char *path)
     const char *aside = kf_arena_printf(&arena, "%s/%s", trash, kf_hash_hex(kf_hash_random()).text);
     if (kf_make_folders(trash, 0700, NULL) < 0 || rename(path, aside) < 0)
         kf_remove_tree(path);
-    else if (spawn_self(host, "remove", aside, NULL, 0, NULL) < 0)
-        kf_remove_tree(aside);
+    else
+        start_remover(host, aside);
     kf_arena_done(&arena);
 }
 
@@ -211,7 +240,7 @@ int kf_supervisor_start(struct kf_agent_host *host, int out_fd, int err_fd,
     int fds[] = {-1, out_fd, err_fd, -1};
     int rc = kf_supervisor_open(host, ret, &fds[KF_SUPERVISOR_FD], err);
     if (rc == 0)
-        rc = spawn_self(host, "commands", NULL, fds, KF_COUNT(fds), err);
+        rc = spawn_self(host, "commands", NULL, fds, KF_COUNT(fds), &(pid_t){0}, err);
     kf_close(&fds[KF_SUPERVISOR_FD]);
     if (rc < 0)
         kf_supervisor_dismiss(host, ret, NULL);

@@ -9,6 +9,8 @@
 /* Makes this process a subreaper, and sets host->children. */
 void kf_children_open(struct kf_agent_host *host);
 void kf_children_advance(struct kf_agent_host *host);
+/* Once a second: carries on removing a folder whose remover was killed. */
+void kf_children_tick(struct kf_agent_host *host);
 /* Every supervisor must have been dismissed. Waits a little for all children to go. */
 void kf_children_close(struct kf_agent_host *host);
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -138,3 +140,24 @@ def test_the_executable_may_be_replaced(agent: Scripted) -> None:
     os.unlink(agent.program)
     assert agent.report(agent.shell("true"))["status"] == "ok"
     assert agent.report(agent.trace())["status"] == "ok"
+
+
+def test_a_killed_remover_leaves_no_files(agent):
+    def kill_remover():
+        children = Path(f"/proc/{agent.process.pid}/task/{agent.process.pid}/children")
+        for pid in children.read_text().split():
+            with contextlib.suppress(OSError):
+                if b"\0remove\0" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                    os.kill(int(pid), signal.SIGKILL)
+                    return True
+        return False
+
+    def leave_files():
+        token = agent.shell("seq 5000 | xargs mkdir")
+        agent.until(lambda: token in agent.reports)
+        return kill_remover()
+
+    agent.start()
+    until(leave_files)
+    (trash,) = agent.folder.glob("home/agents/*/trash")
+    agent.until(lambda: not any(trash.iterdir()))
