@@ -1,6 +1,7 @@
 /* cache export and import. */
 #include "cli/blocks.h"
 #include "cli/client/cache.h"
+#include "cli/client/files.h"
 #include "cli/commands/commands.h"
 #include "common/map.h"
 #include "common/text.h"
@@ -53,28 +54,18 @@ static int write_page(void *context, const struct kf_page *page, struct kf_error
                           err);
 }
 
-static int write_blob(struct export *export, struct kf_client *client, struct kf_hash blob,
-                      struct kf_error *err)
+static int write_chunk(void *context, const struct kf_chunk *chunk, struct kf_error *err)
 {
-    struct kf_arena arena = {0};
-    struct kf_chunk wanted = {.blob = blob}, got = {0};
-    int rc;
-    do {
-        kf_arena_reset(&arena);
-        rc = KF_CALL(client, &arena, KF_MSG_BLOB_GET, kf_chunk, &wanted, kf_chunk, &got, err);
-        if (rc == 0)
-            rc = kf_block_write(&export->file, &part_table, &(struct part){.chunk = &got}, err);
-        wanted.offset += (int64_t)got.data.size;
-    } while (rc == 0 && got.data.size && wanted.offset < got.size);
-    kf_arena_done(&arena);
-    return rc;
+    struct export *export = context;
+    return kf_block_write(&export->file, &part_table, &(struct part){.chunk = chunk}, err);
 }
 
 static int write_blobs(struct export *export, struct kf_client *client, struct kf_error *err)
 {
+    struct kf_courier courier = kf_client_courier(client);
     size_t cursor = 0;
     for (const struct kf_hash *blob; (blob = kf_map_next(&export->blobs, &cursor));) {
-        int rc = write_blob(export, client, *blob, err);
+        int rc = kf_courier_read(&courier, *blob, write_chunk, export, err);
         if (rc < 0 && rc != -ENOENT) /* its result is not served here either */
             return rc;
     }

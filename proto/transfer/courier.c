@@ -80,8 +80,8 @@ int kf_courier_send_bytes(struct kf_courier *courier, struct kf_bytes data, stru
     return put(courier, kf_hash_of(data.data, data.size), (int64_t)data.size, -1, data.data, err);
 }
 
-int kf_courier_fetch(struct kf_courier *courier, struct kf_hash blob, int64_t limit, int fd,
-                     struct kf_error *err)
+int kf_courier_read(struct kf_courier *courier, struct kf_hash blob, kf_chunk_taker *take,
+                    void *context, struct kf_error *err)
 {
     struct kf_arena arena = {0};
     struct kf_hasher *hasher = kf_hasher_new();
@@ -92,10 +92,8 @@ int kf_courier_fetch(struct kf_courier *courier, struct kf_hash blob, int64_t li
         chunk = (struct kf_chunk){.blob = blob, .offset = offset};
         kf_arena_reset(&arena);
         rc = courier->call(courier->context, &arena, KF_MSG_BLOB_GET, &kf_chunk_table, &chunk, err);
-        if (rc == 0 && chunk.size > limit)
-            rc = kf_fail(err, -E2BIG, "it is larger than it was said to be");
-        if (rc == 0 && kf_write_all(fd, chunk.data.data, chunk.data.size) < 0)
-            rc = kf_fail_errno(err, "cannot write it");
+        if (rc == 0)
+            rc = take(context, &chunk, err);
         kf_hasher_add(hasher, chunk.data);
         offset += (int64_t)chunk.data.size;
     } while (rc == 0 && chunk.data.size && offset < chunk.size);
@@ -105,4 +103,25 @@ int kf_courier_fetch(struct kf_courier *courier, struct kf_hash blob, int64_t li
                        "the coordinator's copy is damaged; remove " KF_BLOB_FOLDER "/%s there",
                        kf_hash_hex(blob).text);
     return rc;
+}
+
+struct file_sink {
+    int fd;
+    int64_t limit;
+};
+
+static int write_chunk(void *context, const struct kf_chunk *chunk, struct kf_error *err)
+{
+    const struct file_sink *sink = context;
+    if (chunk->size > sink->limit)
+        return kf_fail(err, -E2BIG, "it is larger than it was said to be");
+    return kf_write_all(sink->fd, chunk->data.data, chunk->data.size) < 0
+               ? kf_fail_errno(err, "cannot write it")
+               : 0;
+}
+
+int kf_courier_fetch(struct kf_courier *courier, struct kf_hash blob, int64_t limit, int fd,
+                     struct kf_error *err)
+{
+    return kf_courier_read(courier, blob, write_chunk, &(struct file_sink){fd, limit}, err);
 }

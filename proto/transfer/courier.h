@@ -16,6 +16,10 @@ struct kf_courier {
 int kf_courier_send(struct kf_courier *courier, const struct kf_parcel *parcel,
                     struct kf_error *err);
 int kf_courier_send_bytes(struct kf_courier *courier, struct kf_bytes data, struct kf_error *err);
-/* Writes the blob to `fd`, and checks its hash. -E2BIG if it is larger than `limit`. */
+typedef int kf_chunk_taker(void *context, const struct kf_chunk *chunk, struct kf_error *err);
+/* Hands over each chunk of the blob, and then checks its hash. */
+int kf_courier_read(struct kf_courier *courier, struct kf_hash blob, kf_chunk_taker *take,
+                    void *context, struct kf_error *err);
+/* The same into `fd`. -E2BIG if it is larger than `limit`. */
 int kf_courier_fetch(struct kf_courier *courier, struct kf_hash blob, int64_t limit, int fd,
                      struct kf_error *err);

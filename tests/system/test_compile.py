@@ -1,6 +1,7 @@
 """`kfleet compile`, with the real nvcc, cuobjdump, nvdisasm and clang."""
 
 import csv
+import hashlib
 import os
 import re
 import shutil
@@ -219,6 +220,12 @@ def test_an_export_carries_the_listings(user, local):
     assert local.json(*command)[0]["from_cache"]
     listing = "exported.sm_90a.ptx"
     assert (local.folder / listing).read_text() == (user.folder / listing).read_text()
+
+    digest = hashlib.blake2b((local.folder / listing).read_bytes(), digest_size=16).hexdigest()
+    (stored,) = local.home.rglob(digest)
+    stored.write_bytes(stored.read_bytes()[::-1])
+    assert "damaged" in local("cache", "export", "again", status=None).stderr
+    assert not (local.folder / "again").exists()
 
 
 def test_it_runs_over_ssh(local, tmp_path):
