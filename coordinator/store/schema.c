@@ -17,7 +17,9 @@ static const char *const steps[] = {
     " withdrawn TEXT, job INTEGER, measured_at INTEGER, target TEXT, host TEXT, stack TEXT,"
     " gpu_id TEXT, clock_mhz INTEGER, flags TEXT, bad_input INTEGER NOT NULL, headline REAL,"
     " summary TEXT NOT NULL, error TEXT, request BLOB, result BLOB, output BLOB);"
-    "CREATE INDEX results_by_key ON results (key, environment, method) WHERE servable;"
+    /* It holds all that finding a result reads, so that the wide rows stay on disk. */
+    "CREATE INDEX results_by_key ON results (key, environment, method, id, status, kind, servable)"
+    " WHERE servable;"
     "CREATE INDEX results_by_summary ON results (summary) WHERE servable;"
 
     "CREATE TABLE batches (id INTEGER PRIMARY KEY, uid TEXT NOT NULL UNIQUE, name TEXT,"

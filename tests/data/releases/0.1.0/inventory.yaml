@@ -1,7 +1,7 @@
 # An inventory; docs/fleet.md has every key. After a change, send the coordinator SIGHUP.
 listen: tcp://0.0.0.0:7470
 advertise: tcp://bench.example.com:7470  # what `enrol` writes into key files
-http: 127.0.0.1:7471  # /metrics and /healthz; it asks for no key
+http: 127.0.0.1:7471  # the status page, /metrics and /healthz; it asks for no key
 
 targets:
   H100:  # named after a model, so a host with any other GPU is reported and not used
