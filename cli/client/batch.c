@@ -30,7 +30,7 @@ static int dry_run(struct kf_context *context, struct kf_work *work, struct kf_e
     struct forecast total = {0};
     int rc = 0;
     for (size_t offset = 0; rc == 0 && offset < kf_work_count(work); kf_arena_reset(&arena)) {
-        struct kf_lookup lookup = {kf_work_chunk(work, &arena, offset), true};
+        struct kf_lookup lookup = {kf_work_chunk(work, &arena, offset, true), true};
         struct kf_lookup_reply reply = {0};
         rc = KF_CALL(&context->client, &arena, KF_MSG_LOOKUP, kf_lookup, &lookup, kf_lookup_reply,
                      &reply, err);

@@ -28,7 +28,7 @@ int kf_feed(struct kf_client *client, const struct kf_work *work, size_t enough,
     struct kf_arena arenas[2] = {{0}}, replies = {0};
     struct kf_submission chunk = {info->batch, work->name, info->received,
                                   (int64_t)kf_work_count(work),
-                                  kf_work_chunk(work, &arenas[0], (size_t)info->received)};
+                                  kf_work_chunk(work, &arenas[0], (size_t)info->received, false)};
     int rc = 0;
     for (int side = 1; rc == 0 && chunk.items.count && !info->stopped; side = !side) {
         rc = kf_client_send(client, KF_MSG_SUBMIT, &kf_submission_table, &chunk, err);
@@ -37,7 +37,7 @@ int kf_feed(struct kf_client *client, const struct kf_work *work, size_t enough,
         kf_arena_reset(&replies);
         struct kf_items next = {0};
         if (offset < enough)
-            next = kf_work_chunk(work, &arenas[side], offset);
+            next = kf_work_chunk(work, &arenas[side], offset, 2 * info->cached > info->jobs);
         struct kf_batch_info reply;
         if (rc == 0 &&
             (rc = kf_client_receive(client, &replies, &kf_batch_info_table, &reply, err)) == 0)

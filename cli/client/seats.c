@@ -7,7 +7,7 @@ const char *kf_work_selector(struct kf_context *context, const struct kf_work *w
 {
     struct kf_item item = {.kind = kf_kind_trace.name, .on = on};
     struct kf_work trial = {.listed = {&item, 1, 0}, .stack = work->stack, .remote = work->remote};
-    return kf_text_or(kf_work_chunk(&trial, context->arena, 0).items[0].on, "");
+    return kf_text_or(kf_work_chunk(&trial, context->arena, 0, false).items[0].on, "");
 }
 
 int kf_fetch_seats(struct kf_context *context, const struct kf_kind *kind, const char *on,

@@ -8,7 +8,8 @@
 #include "proto/kinds/ck.h"
 #include "proto/selector.h"
 
-/* The coordinator takes a chunk in one slice of its time. */
+/* The coordinator takes a chunk in one slice of its time, and jobs to queue cost it most. */
+enum { NEW_CHUNK_ITEMS = 500 };
 #define CHUNK_BYTES (512 * KF_KIB)
 
 const struct kf_option kf_stack_options[] = {
@@ -159,9 +160,11 @@ static const char *amend(struct kf_arena *arena, const struct kf_work *work,
     return kf_strings_join(arena, &terms, ",");
 }
 
-struct kf_items kf_work_chunk(const struct kf_work *work, struct kf_arena *arena, size_t offset)
+struct kf_items kf_work_chunk(const struct kf_work *work, struct kf_arena *arena, size_t offset,
+                              bool cached)
 {
-    size_t end = KF_MIN(kf_work_count(work), offset + KF_MAX_CHUNK_ITEMS), bytes = 0;
+    size_t most = cached ? KF_MAX_CHUNK_ITEMS : NEW_CHUNK_ITEMS;
+    size_t end = KF_MIN(kf_work_count(work), offset + most), bytes = 0;
     struct kf_items items = {0};
     const char *last_on = NULL;
     for (size_t index = offset; index < end && bytes < CHUNK_BYTES; index++) {

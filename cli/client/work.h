@@ -28,5 +28,6 @@ int kf_work_lend_stack(struct kf_context *context, const struct kf_work *work,
                        struct kf_error *err);
 
 size_t kf_work_count(const struct kf_work *work);
-/* As many items from `offset` on as suit one message. */
-struct kf_items kf_work_chunk(const struct kf_work *work, struct kf_arena *arena, size_t offset);
+/* As many items from `offset` on as suit one message. It may hold more if they look `cached`. */
+struct kf_items kf_work_chunk(const struct kf_work *work, struct kf_arena *arena, size_t offset,
+                              bool cached);

@@ -60,7 +60,7 @@ static int look_up(struct kf_cache *cache, struct kf_work *work, struct kf_rende
     struct kf_arena arena = {0};
     int rc = 0;
     for (size_t offset = 0; rc == 0 && offset < kf_work_count(work); kf_arena_reset(&arena)) {
-        struct kf_lookup lookup = {kf_work_chunk(work, &arena, offset), false};
+        struct kf_lookup lookup = {kf_work_chunk(work, &arena, offset, true), false};
         struct kf_lookup_reply reply = {0};
         if ((rc = kf_cache_lookup(cache, &arena, &lookup, &reply, err)) == 0)
             rc = take_reply(renderer, &lookup.items, offset, &reply, outcome, err);

@@ -8,7 +8,7 @@ from fleet_rig import finish
 from rig import kill, records_of, until
 from wire import ScriptedAgent
 
-CHUNK = 1000
+CHUNK = 500
 TO_FILE = ("sh", "-c", 'exec "$@" >out', "sh")
 
 
