@@ -5,9 +5,9 @@
  */
 #include "proto/kinds/trace.h"
 
+#include "agent/jobs/ceilings.h"
 #include "agent/jobs/profile.h"
 #include "agent/jobs/pytorch.h"
-#include "agent/memo.h"
 #include "analysis/reports/report.h"
 #include "analysis/roofline.h"
 #include "common/log.h"
@@ -146,31 +146,6 @@ static void add_counters(struct kf_job *job)
     kf_profile(job, request, &progress->report, on_profiled);
 }
 
-/* A value of 0 says that this environment cannot do such work at all. */
-static struct kf_memo ceiling_memo(struct kf_job *job, const char *unit)
-{
-    const char *name = kf_arena_printf(&job->arena, "%s %s %lld", kf_hash_hex(job->env_hash).text,
-                                       unit, (long long)kf_kind_trace.method);
-    return (struct kf_memo){job->host->folder, "ceilings", kf_hash_of(name, strlen(name)),
-                            &kf_ceiling_table};
-}
-
-/* Every job of a sweep asks, between two measurements, so the disk is read only once. */
-static bool recall_ceiling(struct kf_job *job, struct kf_ceiling *ceiling)
-{
-    struct kf_agent_host *host = job->host;
-    struct kf_memo memo = ceiling_memo(job, ceiling->unit);
-    struct kf_ceiling *known = kf_map_get(&host->ceilings, &memo.key, sizeof memo.key), stored;
-    if (!known && kf_memo_load(&job->arena, &memo, &stored)) {
-        known = kf_table_clone(&host->arena, &kf_ceiling_table, &stored);
-        kf_map_put(&host->ceilings, kf_arena_copy(&host->arena, &memo.key, sizeof memo.key),
-                   sizeof memo.key, known);
-    }
-    if (known)
-        ceiling->value = known->value;
-    return known;
-}
-
 static void settle_ceiling(struct kf_job *job, struct kf_ceiling ceiling)
 {
     struct progress *progress = job->state;
@@ -188,7 +163,7 @@ static void find_ceilings(struct kf_job *job)
     struct progress *progress = job->state;
     while (progress->missing.count) {
         struct kf_ceiling ceiling = {.unit = progress->missing.items[0]};
-        if (!recall_ceiling(job, &ceiling)) {
+        if (!kf_ceiling_recall(job, &ceiling)) {
             kf_job_allow(job, CEILING_LIMIT_S);
             ask(job, (struct question){.ceiling = ceiling.unit}, on_ceiling);
             return;
@@ -211,10 +186,8 @@ static void on_ceiling(struct kf_job *job, const struct kf_outcome *outcome)
     if (answer.status != KF_STATUS_OK)
         kf_log(KF_LOG_WARNING, "cannot measure the %s ceiling: %s", ceiling.unit, error);
     if (answer.status == KF_STATUS_OK ||
-        (answer.status == KF_STATUS_ERROR && !kf_text_starts(error, "out of memory"))) {
-        struct kf_memo memo = ceiling_memo(job, ceiling.unit);
-        kf_memo_save(&memo, &ceiling);
-    }
+        (answer.status == KF_STATUS_ERROR && !kf_text_starts(error, "out of memory")))
+        kf_ceiling_remember(job, &ceiling);
     if (answer.status != KF_STATUS_CRASHED || ++progress->tries == CEILING_TRIES)
         settle_ceiling(job, ceiling);
     find_ceilings(job);
@@ -313,7 +286,7 @@ static bool report_follower(struct kf_job *job, const struct kf_follower *follow
                                                         follower->request, &answer.result);
     KF_EACH (unit, units) {
         struct kf_ceiling ceiling = {.unit = *unit};
-        if (!recall_ceiling(job, &ceiling))
+        if (!kf_ceiling_recall(job, &ceiling))
             return false;
         if (ceiling.value > 0)
             *KF_PUSH(&job->arena, &answer.result.ceilings) = ceiling;

@@ -1,0 +1,33 @@
+#include "agent/jobs/ceilings.h"
+
+#include "agent/memo.h"
+
+static struct kf_memo ceiling_memo(struct kf_job *job, const char *unit)
+{
+    const char *name = kf_arena_printf(&job->arena, "%s %s %lld", kf_hash_hex(job->env_hash).text,
+                                       unit, (long long)kf_kind_trace.method);
+    return (struct kf_memo){job->host->folder, "ceilings", kf_hash_of(name, strlen(name)),
+                            &kf_ceiling_table};
+}
+
+/* Every job of a sweep asks, between two measurements, so the disk is read only once. */
+bool kf_ceiling_recall(struct kf_job *job, struct kf_ceiling *ceiling)
+{
+    struct kf_agent_host *host = job->host;
+    struct kf_memo memo = ceiling_memo(job, ceiling->unit);
+    struct kf_ceiling *known = kf_map_get(&host->ceilings, &memo.key, sizeof memo.key), stored;
+    if (!known && kf_memo_load(&job->arena, &memo, &stored)) {
+        known = kf_table_clone(&host->arena, &kf_ceiling_table, &stored);
+        kf_map_put(&host->ceilings, kf_arena_copy(&host->arena, &memo.key, sizeof memo.key),
+                   sizeof memo.key, known);
+    }
+    if (known)
+        ceiling->value = known->value;
+    return known;
+}
+
+void kf_ceiling_remember(struct kf_job *job, const struct kf_ceiling *ceiling)
+{
+    struct kf_memo memo = ceiling_memo(job, ceiling->unit);
+    kf_memo_save(&memo, ceiling);
+}
