@@ -95,3 +95,13 @@ def test_only_the_latest_pool_outlasts_a_job(gpu, given):
         storages.append(given[-1][0].storage().data_ptr())
         assert timer.pools.tidy() == placement.POOL_BYTES
     assert storages[0] == storages[1] and len(set(storages)) == 3
+
+
+def test_a_product_that_writes_an_input_never_gets_the_pool(gpu, given):
+    inputs = (tensor("X", [30, 30]), tensor("Y", [30, 30]), tensor("Z", [30, 30]))
+    asked = request("torch.mm(torch.note(X, Y), Y, out=Z)", *inputs)
+    first, second = ({"id": id, "trace": asked} for id in "ab")
+    job, timer = parse(asked, 1 << 15, False), timer_of(gpu)
+    assert group.run(job, {**first, "followers": [second]}, 1 << 15, gpu, timer) == {}
+    assert trace.run(job, gpu, timer)["status"] == "ok"
+    assert timer.pools.tidy() == 0

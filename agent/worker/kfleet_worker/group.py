@@ -49,7 +49,7 @@ class _Point:
         except Exception:  # it will be reported when the job runs alone
             return False
         self.mutates = bool(self.seen.mutated)
-        return True
+        return not self.mutates
 
     def timed_call(self) -> Callable[[], object]:
         return self._pools.move(self._work, self._job, self.seen.all_calls()).call

@@ -68,6 +68,7 @@ def _may_move(request: Request, calls: list[Json]) -> bool:
             for spec in request.inputs
         )
         and any(not call["view"] for call in calls)
+        and not any(argument["written"] for call in calls for argument in call["args"])
         and all(call["name"] != "aten::as_strided" for call in calls)  # its offset is absolute
         and all(call["view"] or call["name"] in _PRODUCTS for call in calls)
     )

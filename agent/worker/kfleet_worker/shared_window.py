@@ -28,7 +28,7 @@ class Disturbed(MeasurementError):
 
 class Point(Protocol):
     def first_call(self) -> bool:
-        """False if it failed."""
+        """False if it must not be timed here."""
 
     def timed_call(self) -> Callable[[], object]: ...
 
@@ -91,7 +91,7 @@ class SharedWindow:
     def _window(
         self, turns: list[tuple[_Series, int]], newcomers: Sequence[Point]
     ) -> list[list[Launch]]:
-        """Adds to each series. Gives the newcomers' launches: none, if a call failed."""
+        """Adds to each series. Gives the newcomers' launches: none for one that is not to be timed."""
         worked: list[bool] = []
 
         def enqueue() -> None:
