@@ -91,7 +91,7 @@ class SharedWindow:
     def _window(
         self, turns: list[tuple[_Series, int]], newcomers: Sequence[Point]
     ) -> list[list[Launch]]:
-        """Adds to each series. Gives the newcomers' launches: none for one that is not to be timed."""
+        """Adds to each series. Gives each newcomer's launches: none, if it must not be timed."""
         worked: list[bool] = []
 
         def enqueue() -> None:
