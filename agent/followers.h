@@ -9,5 +9,5 @@ void kf_followers_invite(struct kf_job *job, const struct kf_attempt *leader);
 /* When the job has ended: takes those with an answer off the queue. Settle them before any order
  * of the coordinator is obeyed. */
 void kf_followers_unqueue(struct kf_job *job, struct kf_attempts *attempts);
-/* Reports them if the job's own result `stands`, and otherwise gives them back. */
+/* Reports them if what was measured `stands`, and otherwise gives them back. */
 void kf_followers_settle(struct kf_job *job, struct kf_attempts *attempts, bool stands);

@@ -160,6 +160,12 @@ static void count_strangers(struct kf_slots *slots, struct kf_slot *slot)
     slots->host->offers_changed |= slot->strangers > 0;
 }
 
+static void look_if_due(struct kf_slots *slots, struct kf_slot *slot)
+{
+    if (slot->gpu && kf_now_ms() - slot->looked_ms > RECENT_MS)
+        count_strangers(slots, slot);
+}
+
 static bool take_lock(struct kf_slots *slots, struct kf_slot *slot)
 {
     struct kf_error err;
@@ -245,8 +251,7 @@ static void start_next(struct kf_slots *slots, struct kf_slot *slot)
         bool exclusive = slot->gpu || (offer && offer->runner->kind->needs == KF_NEEDS_QUIET_GPU);
         if (offer && exclusive && !take_lock(slots, slot))
             return;
-        if (slot->gpu && kf_now_ms() - slot->looked_ms > RECENT_MS)
-            count_strangers(slots, slot);
+        look_if_due(slots, slot);
         if (offer && kf_now_ms() - offer->verified_ms > RECENT_MS)
             kf_offer_verify(offer);
         if (offer && may_stay(slots, attempt)) {
@@ -278,7 +283,7 @@ static void settle(struct kf_slots *slots, struct kf_slot *slot, struct kf_turn 
         kf_attempts_report(slots->attempts, turn.attempt, turn.task->report);
     else
         kf_attempts_give_back(slots->attempts, turn.attempt);
-    kf_followers_settle(&turn.task->job, slots->attempts, stands);
+    kf_followers_settle(&turn.task->job, slots->attempts, stands && !slot->strangers);
     kf_task_free(turn.task);
 }
 
@@ -303,6 +308,8 @@ static void advance(struct kf_slots *slots, struct kf_slot *slot)
     while (slot->turn.task && slot->turn.task->state != KF_TASK_RUNNING &&
            !is_in_doubt(slots, &slot->turn)) {
         struct kf_turn ended = leave(slot);
+        if (ended.task->job.followers.count) /* a stranger may have come before they were timed */
+            look_if_due(slots, slot);
         kf_followers_unqueue(&ended.task->job, slots->attempts);
         /* The next starts first, so that the device does not wait for the checks and the spool. */
         start_next(slots, slot);

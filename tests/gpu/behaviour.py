@@ -75,6 +75,15 @@ def _group_of_other_ops(kfleet: Kfleet) -> bool:
     return verdict(worst <= 1, f"a swept softmax and topk is {worst:.0%} of 3% + 0.3 us from alone")
 
 
+def _output_of_most_of_the_memory(kfleet: Kfleet) -> bool:
+    """In a dtype that has no pool yet."""
+    query = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
+    mib = int(subprocess.check_output(query).split()[0])
+    rows = math.isqrt(int(0.6 * mib * 2**20 / 8))
+    outcome = kfleet.trace("X @ X.T", "--runs", "1", X=f"{rows},8:float64")
+    return verdict(outcome.exit_status == 0, f"an output may fill 60% of memory {outcome.stderr}")
+
+
 def _neighbour(kfleet: Kfleet) -> bool:
     command = [sys.executable, str(Path(__file__).with_name("neighbour.py"))]
     passed = True
@@ -91,7 +100,7 @@ def _neighbour(kfleet: Kfleet) -> bool:
 
 
 def check(kfleet: Kfleet) -> bool:
-    alone = (_geometry, _copy, _restored_input, _no_launch, _faults)
+    alone = (_geometry, _copy, _restored_input, _no_launch, _faults, _output_of_most_of_the_memory)
     return each(kfleet, *alone, _fault_in_a_group, _group_of_other_ops, _neighbour)
 
 

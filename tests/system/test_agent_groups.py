@@ -62,6 +62,14 @@ def test_an_early_answer_goes_with_its_pytorch(agent):
         agent.await_return(token)
 
 
+def test_followers_do_not_count_if_a_stranger_came_meanwhile(agent):
+    processes = agent.machine / "processes.0"
+    arrive = f"Path('{processes}').write_text('2'); importlib.import_module('time').sleep(0.2)"
+    tokens = start_sweep(agent, [1, 2, 4], f"if followers: {arrive}")
+    assert agent.report(tokens[1])["status"] == "ok"
+    agent.await_return(tokens[2])
+
+
 @pytest.mark.parametrize("also", ["reply['invites'] = False", "print('a warning')"])
 def test_none_are_offered_to_a_worker_that_declines_or_prints(agent, also):
     _, asked = sweep(agent, range(1, 5), also)

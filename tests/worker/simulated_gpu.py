@@ -63,6 +63,9 @@ class Gpu:
     def synchronize(self) -> None:
         """Work ends as it is launched."""
 
+    def release_free_memory(self) -> None:
+        """Nothing is cached."""
+
     def seed(self, name: str) -> None:
         """Values do not matter here."""
 

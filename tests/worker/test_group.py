@@ -64,6 +64,18 @@ def test_only_the_noisy_point_gets_more_runs(gpu, together):
     assert found == [(10, []), (100, ["unsteady"]), (10, [])]
 
 
+def test_slow_neighbours_never_cut_a_points_runs_short(gpu, together):
+    noise, met = itertools.cycle([10, 20]), set()
+
+    def op(size, _):
+        gpu.sleep(0 if size in met else 0.25)
+        met.add(size)
+        gpu.launch("gemm", next(noise))
+
+    replies = together(op, range(1, 13))
+    assert len(met) == 12 and all(reply["result"]["runs"] == 100 for reply in replies.values())
+
+
 @pytest.mark.parametrize(
     "odd",
     [

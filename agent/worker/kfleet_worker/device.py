@@ -122,6 +122,12 @@ class Device:
         if self.is_gpu:
             torch._C._cuda_synchronize()  # the public wrapper costs more than a small kernel
 
+    def release_free_memory(self) -> None:
+        """Before making a tensor that outlasts its job. Cut from a large free block, it would keep
+        that block from ever being used whole."""
+        if self.is_gpu:
+            torch.cuda.empty_cache()
+
     def pending_fault(self) -> RuntimeError | None:
         """After a kernel's fault, the next library call fails with an error of its own."""
         try:

@@ -33,6 +33,7 @@ from .shared_window import SharedWindow
 from .timer import Flusher, Work
 
 _ATTEMPTS = 3
+_BUDGET_S = 2.0  # past this, the least number of runs is enough
 _CAREFUL_REST_RATIO = 8.0
 _POLL_S = 0.0005
 _WAKE_STEPS = 10
@@ -135,7 +136,7 @@ class GpuTimer:
         times: list[float] = []
         rested = True
         self._clock.reset()
-        deadline = time.monotonic() + stats.GPU_BUDGET_S
+        deadline = time.monotonic() + _BUDGET_S
         while count := stats.runs_wanted(times, runs, time.monotonic() > deadline):
             if careful:
                 time.sleep(pacing.rest_us(plan.busy_us, _CAREFUL_REST_RATIO) / 1e6)

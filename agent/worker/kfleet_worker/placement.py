@@ -85,6 +85,7 @@ class Pools:
     def _pool(self, like: Any) -> Any:
         pool = self._pools.pop(like.dtype, None)
         if pool is None:
+            self._device.release_free_memory()
             self._device.seed("pool")
             size = POOL_BYTES // like.element_size()
             pool = torch.randn(size, dtype=like.dtype, device=like.device)

@@ -20,6 +20,7 @@ from .timer import Flusher
 
 _NEWCOMERS = 12  # in each window
 _PATIENCE_S = 0.2  # after which no more are taken in
+_LIMIT_S = 1.0  # after which those that want more runs are left out
 
 
 class Disturbed(MeasurementError):
@@ -33,7 +34,7 @@ class Point(Protocol):
     def timed_call(self) -> Callable[[], object]: ...
 
 
-@dataclass
+@dataclass(eq=False)
 class _Series:
     call: Callable[[], object]
     busy_us: float  # of one call
@@ -65,7 +66,7 @@ class SharedWindow:
         while True:
             spent_s = time.monotonic() - started
             newcomers = points[taken : taken + _NEWCOMERS] if spent_s < _PATIENCE_S else ()
-            if not turns and not newcomers:
+            if spent_s > _LIMIT_S or not (turns or newcomers):
                 break
             unsteady = [series for series, _ in turns]
             for point, call in zip(newcomers, self._window(turns, newcomers)):
@@ -73,10 +74,14 @@ class SharedWindow:
                     everyone[taken] = _Series(point.timed_call(), total_us(call))
                     unsteady.append(everyone[taken])
                 taken += 1
-            late = spent_s > stats.GPU_BUDGET_S
-            wishes = [(each, stats.runs_wanted(each.times, runs, late)) for each in unsteady]
+            wishes = [(each, stats.runs_wanted(each.times, runs, False)) for each in unsteady]
             turns = [wish for wish in wishes if wish[1]]
-        timings = {at: stats.Timing.of_calls(series.calls) for at, series in everyone.items()}
+        unfinished = {series for series, _ in turns}
+        timings = {
+            at: stats.Timing.of_calls(series.calls)
+            for at, series in everyone.items()
+            if series not in unfinished
+        }
         for timing in timings.values():
             timing.clock_mhz = self._clock.lowest
         return timings

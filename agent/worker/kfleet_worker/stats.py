@@ -11,7 +11,6 @@ from .records import Launch, total_us
 
 MIN_RUNS = 10
 MAX_RUNS = 100
-GPU_BUDGET_S = 2.0  # past this, the least number of runs is enough
 _STEADY_SHARE = 0.015
 _STEADY_US = 0.2  # short kernels jitter by about this much, and more runs barely sharpen them
 

@@ -49,6 +49,7 @@ class Flusher:
         if size in (0, self.bytes):
             return False
         self._buffer, self.bytes = None, 0
+        self._device.release_free_memory()
         rows = -(-size // _ROW_BYTES)
         # Few expressions sum float64, so its kernel can tell their calls apart.
         where = {"dtype": torch.float64, "device": self._device.torch}
