@@ -15,6 +15,7 @@
 #include "coordinator/transients.h"
 
 #include <event2/event.h>
+#include <malloc.h>
 #include <signal.h>
 
 enum {
@@ -30,6 +31,7 @@ struct loop {
     struct kf_server server;
     struct event *events[5], *timer;
     bool handshakes, reload, backlog;
+    bool idle;
     int64_t rested_ms; /* before which no write is committed, so that a busy fleet's are shared */
     int64_t commit_ms, retry_ms, tended_ms, stop_ms; /* when each is due; 0 if it is not */
 };
@@ -158,6 +160,10 @@ static void tend(struct loop *loop)
     }
     if (server->batches.count)
         server->used_ms = kf_now_ms();
+    bool idle = kf_now_ms() - server->used_ms > KF_SECOND;
+    if (idle && !loop->idle)
+        malloc_trim(0); /* or it would keep the memory of its busiest moment */
+    loop->idle = idle;
     if (idle_exit_ms && !loop->stop_ms && kf_now_ms() - server->used_ms > idle_exit_ms)
         loop->stop_ms = kf_now_ms() + FAREWELL_MS;
     kf_companion_tend(server, !loop->stop_ms);
