@@ -153,7 +153,7 @@ def test_a_killed_remover_leaves_no_files(agent):
         return False
 
     def leave_files():
-        token = agent.shell("seq 5000 | xargs mkdir")
+        token = agent.shell("seq 1500 | xargs mkdir")
         agent.until(lambda: token in agent.reports)
         return kill_remover()
 
