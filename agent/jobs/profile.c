@@ -9,7 +9,7 @@
 #include "lib/host/python.h"
 #include "proto/codec/json_codec.h"
 
-/* For worker/kfleet_worker/one_call.py. */
+/* For worker/kfleet_worker/timing/one_call.py. */
 struct question {
     const struct kf_trace_request *trace;
     const char *device, *gpu_id, *pci_address;

@@ -6,7 +6,7 @@
 
 enum { WRAPPER_POLL_MS = 10 };
 
-/* From worker/kfleet_worker/packages.py. */
+/* From worker/kfleet_worker/software/packages.py. */
 struct listing {
     const char *digest;
     struct kf_strings watch;

@@ -1,4 +1,4 @@
-/* A Python that has imported PyTorch and forks workers: worker/kfleet_worker/parent.py. */
+/* A Python that has imported PyTorch and forks workers: kfleet_worker/process/parent.py. */
 #pragma once
 
 #include "agent/process/transcript.h"

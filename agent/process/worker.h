@@ -1,4 +1,4 @@
-/* The agent's end of a Python worker: worker/kfleet_worker/worker.py. */
+/* The agent's end of a Python worker: worker/kfleet_worker/process/worker.py. */
 #pragma once
 
 #include "agent/process/children.h"

@@ -1,5 +1,5 @@
 """Entry point of kfleet's measuring worker."""
 
-from kfleet_worker.parent import main
+from kfleet_worker.process.parent import main
 
 main()

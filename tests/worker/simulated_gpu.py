@@ -8,9 +8,9 @@ from typing import Any
 
 import pytest
 import torch
-from kfleet_worker.gpu_timer import GpuTimer
-from kfleet_worker.recorder import Recorder
-from kfleet_worker.records import Launch
+from kfleet_worker.timing.gpu_timer import GpuTimer
+from kfleet_worker.timing.recorder import Recorder
+from kfleet_worker.timing.records import Launch
 
 FULL_MHZ = 2000
 
@@ -80,15 +80,15 @@ class Gpu:
 def install(monkeypatch: pytest.MonkeyPatch, simulated: Gpu | None = None) -> Gpu:
     simulated = simulated or Gpu()
     monkeypatch.setattr(torch.cuda, "_sleep", simulated.spin)
-    monkeypatch.setattr("kfleet_worker.recorder.ProfilerRecorder", lambda: simulated)
+    monkeypatch.setattr("kfleet_worker.timing.recorder.ProfilerRecorder", lambda: simulated)
     monkeypatch.setattr(
-        "kfleet_worker.timer.Flusher.flush", lambda _: simulated.launch("flush", 40)
+        "kfleet_worker.timing.timer.Flusher.flush", lambda _: simulated.launch("flush", 40)
     )
     monkeypatch.setattr(Recorder, "_trail", lambda _, count=1: simulated.trail(count))
     now = {"monotonic": lambda: simulated.wall_s, "perf_counter": lambda: simulated.wall_s}
     for module in ("gpu_timer", "group", "neighbour", "pacing", "shared_window"):
         clock = SimpleNamespace(sleep=simulated.sleep, **now)
-        monkeypatch.setattr(f"kfleet_worker.{module}.time", clock)
+        monkeypatch.setattr(f"kfleet_worker.timing.{module}.time", clock)
     return simulated
 
 

@@ -9,9 +9,9 @@ import pytest
 
 pytest.importorskip("torch")
 
-from kfleet_worker import cupti  # noqa: E402
 from kfleet_worker.errors import MeasurementError  # noqa: E402
-from kfleet_worker.records import Launch  # noqa: E402
+from kfleet_worker.timing import cupti  # noqa: E402
+from kfleet_worker.timing.records import Launch  # noqa: E402
 
 MEMSET, OVERHEAD, KERNEL = 2, 17, 10
 NAMES = [ctypes.create_string_buffer(name) for name in (b"gemm", b"_Z4tinyPf")]

@@ -9,7 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 torch = pytest.importorskip("torch")
-from kfleet_worker import device, errors, settings  # noqa: E402
+from kfleet_worker import device, errors  # noqa: E402
+from kfleet_worker.sources import settings  # noqa: E402
 
 UUID = "6f1b2c3d-0000-4a5b-8c7d-9e0f1a2b3c4d"
 

@@ -10,11 +10,11 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from harness import request, tensor  # noqa: E402
-from kfleet_worker import ceiling, pacing, trace  # noqa: E402
 from kfleet_worker.device import Device  # noqa: E402
 from kfleet_worker.errors import JobError, MeasurementError  # noqa: E402
-from kfleet_worker.records import kernel_table  # noqa: E402
-from kfleet_worker.request import Options, parse  # noqa: E402
+from kfleet_worker.sources.request import Options, parse  # noqa: E402
+from kfleet_worker.timing import ceiling, pacing, trace  # noqa: E402
+from kfleet_worker.timing.records import kernel_table  # noqa: E402
 from simulated_gpu import FULL_MHZ, Gpu, timer_of  # noqa: E402
 
 

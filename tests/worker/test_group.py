@@ -7,8 +7,8 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from harness import request, tensor  # noqa: E402
-from kfleet_worker import group, trace  # noqa: E402
-from kfleet_worker.request import parse  # noqa: E402
+from kfleet_worker.sources.request import parse  # noqa: E402
+from kfleet_worker.timing import group, trace  # noqa: E402
 from simulated_gpu import timer_of  # noqa: E402
 
 CACHE_BYTES = 1 << 15

@@ -1,6 +1,6 @@
 """A trace counts a grid in blocks, as a profile does, whichever HIP call launched the kernel."""
 
-from kfleet_worker import records
+from kfleet_worker.timing import records
 
 
 def launched_by(call, number, grid):

@@ -11,7 +11,8 @@ from harness import PYTHONS, SOURCE, VARIABLES, request, tensor
 
 DRESSED = """
 import sys
-from kfleet_worker import one_call, parent
+from kfleet_worker.timing import one_call
+from kfleet_worker.process import parent
 class Dressed(one_call.Device):
     def __init__(self, *arguments):
         super().__init__(*arguments)

@@ -10,7 +10,8 @@ from harness import PYTHONS, SOURCE, VARIABLES, Json, request, tensor
 
 # The real entry point, with a line printed where a GPU would get its marking kernel.
 MARKED = """
-from kfleet_worker import one_call, parent
+from kfleet_worker.timing import one_call
+from kfleet_worker.process import parent
 one_call._mark = lambda device: print("mark")
 parent.main()
 """

@@ -5,8 +5,8 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from harness import request, tensor  # noqa: E402
-from kfleet_worker import group, placement, trace  # noqa: E402
-from kfleet_worker.request import parse  # noqa: E402
+from kfleet_worker.sources.request import parse  # noqa: E402
+from kfleet_worker.timing import group, placement, trace  # noqa: E402
 from simulated_gpu import timer_of  # noqa: E402
 
 X, W = tensor("X", [30, 200]), tensor("W", [100, 200], strides=[1, 104])

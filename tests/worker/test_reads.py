@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import Json, Slot, request, tensor
-from kfleet_worker import packages
+from kfleet_worker.software import packages
 
 X = tensor("X", [4])
 

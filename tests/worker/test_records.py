@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT
-from kfleet_worker import records, stats
 from kfleet_worker.errors import MeasurementError
-from kfleet_worker.records import Launch
+from kfleet_worker.timing import records, stats
+from kfleet_worker.timing.records import Launch
 
 SAMPLES = Path(os.getenv("KFLEET_SAMPLES", ROOT.parent / "shared" / "samples"))
 

@@ -6,9 +6,9 @@ torch = pytest.importorskip("torch")
 
 import simulated_gpu  # noqa: E402
 from harness import request, tensor  # noqa: E402
-from kfleet_worker import group, trace  # noqa: E402
-from kfleet_worker.records import Launch  # noqa: E402
-from kfleet_worker.request import parse  # noqa: E402
+from kfleet_worker.sources.request import parse  # noqa: E402
+from kfleet_worker.timing import group, trace  # noqa: E402
+from kfleet_worker.timing.records import Launch  # noqa: E402
 
 
 class QueuingGpu(simulated_gpu.Gpu):

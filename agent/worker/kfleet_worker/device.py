@@ -15,9 +15,9 @@ from typing import Any, Iterator
 
 import torch
 
-from . import libraries
 from .errors import JobError, first_line
 from .linux import read_text
+from .software import libraries
 
 _UNKNOWN_CACHE_BYTES = 128 << 20
 # Up to PyTorch 2.9, allow_tf32 does nothing on ROCm without this. By itself it changes nothing.

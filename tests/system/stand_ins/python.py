@@ -64,6 +64,6 @@ class Worker:
 
 if __name__ == "__main__":
     sys.path.insert(0, sys.argv.pop(1))
-    parent: Any = importlib.import_module("kfleet_worker.parent")
+    parent: Any = importlib.import_module("kfleet_worker.process.parent")
     parent._import_worker = Worker
     parent.main()

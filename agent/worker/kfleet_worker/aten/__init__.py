@@ -1,0 +1,1 @@
+"""Records the aten calls that a workload makes."""

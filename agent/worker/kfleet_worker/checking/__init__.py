@@ -1,0 +1,1 @@
+"""Judges an expression against its baseline."""

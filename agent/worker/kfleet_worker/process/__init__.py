@@ -1,0 +1,1 @@
+"""The processes: the fork server, and the workers that it forks."""

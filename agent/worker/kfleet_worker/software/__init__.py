@@ -1,0 +1,1 @@
+"""What software a worker has loaded, and what else a job reads."""

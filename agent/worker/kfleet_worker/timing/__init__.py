@@ -1,0 +1,1 @@
+"""Times a workload on a CPU or a GPU."""
