@@ -26,6 +26,7 @@ static const struct kf_field kf_trace_input_fields[] = {
     {KF_FIELD(kf_trace_input, nograd)},
     {KF_FIELD(kf_trace_input, low)},
     {KF_FIELD(kf_trace_input, high)},
+    {KF_FIELD(kf_trace_input, constant)},
 };
 KF_TABLE(kf_trace_input);
 
@@ -50,6 +51,7 @@ static const struct kf_field kf_trace_request_fields[] = {
     {KF_FIELD(kf_trace_request, rtol)},
     {KF_FIELD(kf_trace_request, atol)},
     {KF_FIELD(kf_trace_request, job_variables)},
+    {KF_FIELD_LIST(kf_trace_request, defines, kf_pair)},
 };
 KF_TABLE(kf_trace_request);
 
@@ -87,6 +89,7 @@ static const struct kf_field kf_trace_kernel_fields[] = {
     {KF_FIELD(kf_trace_kernel, block), .flags = KF_EMPTY_IS_NULL},
     {KF_FIELD(kf_trace_kernel, registers)},
     {KF_FIELD(kf_trace_kernel, shared_memory_bytes)},
+    {KF_FIELD(kf_trace_kernel, own)},
 };
 KF_TABLE(kf_trace_kernel);
 
@@ -107,6 +110,7 @@ static const struct kf_field kf_trace_baseline_fields[] = {
     {KF_FIELD(kf_trace_baseline, span_us)},
     {KF_FIELD(kf_trace_baseline, host_us)},
     {KF_FIELD(kf_trace_baseline, busy_us)},
+    {KF_FIELD(kf_trace_baseline, checked_runs)},
 };
 static KF_TABLE(kf_trace_baseline);
 

@@ -14,6 +14,7 @@ struct kf_trace_input {
     struct kf_ints strides; /* empty: contiguous */
     bool channels_last, nograd;
     struct kf_opt_float low, high;
+    bool constant; /* a weight, whose values stay the same while other inputs get new ones */
 };
 extern const struct kf_table kf_trace_input_table;
 
@@ -42,6 +43,7 @@ struct kf_trace_request {
     const char *against;       /* the baseline's expression, canonical too */
     struct kf_opt_float rtol, atol;
     struct kf_strings job_variables;
+    struct kf_pairs defines; /* macros for the .cu and .hip modules, sorted by name */
 };
 extern const struct kf_table kf_trace_request_table;
 
@@ -100,6 +102,7 @@ struct kf_trace_kernel {
     double launches;
     struct kf_ints grid, block;
     struct kf_opt_int registers, shared_memory_bytes;
+    bool own; /* it was built from the user's own code */
 };
 extern const struct kf_table kf_trace_kernel_table;
 struct kf_trace_kernels {
@@ -129,6 +132,7 @@ struct kf_trace_baseline {
     struct kf_trace_kernels kernels;
     bool counted; /* the result's inputs, outputs and calls are the baseline's */
     struct kf_opt_float span_us, host_us, busy_us; /* as in the result */
+    struct kf_opt_int checked_runs; /* timed runs whose outputs were compared; 0.1.0 checked none */
 };
 
 struct kf_trace_result {

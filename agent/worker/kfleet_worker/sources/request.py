@@ -18,6 +18,7 @@ class Input:
     nograd: bool
     low: float | None
     high: float | None
+    constant: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Request:
     against: str = ""
     rtol: float | None = None
     atol: float | None = None
+    defines: tuple[tuple[str, str], ...] = ()
     index_highs: dict[str, int] | None = None  # by input, once indices.cover has looked
 
     def is_plain(self) -> bool:
@@ -58,7 +60,12 @@ def _input(fields: Json) -> Input:
         nograd=bool(fields.get("nograd")),
         low=fields.get("low"),
         high=fields.get("high"),
+        constant=bool(fields.get("constant")),
     )
+
+
+def _pairs(pairs: list[Json] | None) -> dict[str, str]:
+    return {each["name"]: each.get("value") or "" for each in pairs or ()}
 
 
 def parse(fields: Json, cache_bytes: int, foreign: bool) -> Request:
@@ -73,9 +80,10 @@ def parse(fields: Json, cache_bytes: int, foreign: bool) -> Request:
         inputs=tuple(_input(each) for each in fields.get("inputs") or ()),
         lets=tuple((let["name"], let.get("expression") or "") for let in fields.get("lets") or ()),
         backward=bool(fields.get("backward")),
-        settings={each["name"]: each.get("value") or "" for each in fields.get("settings") or ()},
+        settings=_pairs(fields.get("settings")),
         options=Options(2 * cache_bytes if l2 == "cold" else 0, warmup, runs, foreign),
         against=fields.get("against") or "",
         rtol=fields.get("rtol"),
         atol=fields.get("atol"),
+        defines=tuple(_pairs(fields.get("defines")).items()),
     )
