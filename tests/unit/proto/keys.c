@@ -27,7 +27,8 @@ static const struct kf_trace_request full = {
                     false,
                     true,
                     {true, -0.5},
-                    {true, 2}},
+                    {true, 2},
+                    false},
                    {"X", LIST(int64_t, 1, 3, 70000, 9), "float16", .channels_last = true}),
     .lets = LIST(struct kf_trace_let, {"mask", "torch.ones(9)"}),
     .backward = true,
@@ -106,6 +107,7 @@ TEST(every_other_field_changes_the_key)
     own.against = "X";
     own.rtol = own.atol = KF_SOME_FLOAT(0);
     *KF_PUSH(&arena, &own.job_variables) = "OMP_NUM_THREADS=1";
+    *KF_PUSH(&arena, &own.defines) = (struct kf_pair){"TILE", "64"};
     for (size_t i = 0; i < kf_trace_request_table.count; i++) {
         const struct kf_field *field = &kf_trace_request_table.fields[i];
         if (field->flags & KF_UNKEYED)
