@@ -285,6 +285,14 @@ bool kf_plan_has_kind(const struct kf_plan *plan, const struct kf_kind *kind)
     return false;
 }
 
+bool kf_plan_has_option(const struct kf_plan *plan, const char *option)
+{
+    KF_EACH (entry, plan->entries)
+        if (kf_args_has(&entry->args, option))
+            return true;
+    return false;
+}
+
 struct kf_strings kf_plan_selectors(struct kf_arena *arena, const struct kf_plan *plan,
                                     const struct kf_kind *kind)
 {

@@ -43,7 +43,7 @@ KF_FAMILIES(KF_DECLARE_PLANNER)
 /* clang-format off */
 #define KF_INPUT_FLAGS \
     {"shape", "NAME=DIMS[:DTYPE][:OPTION]", \
-     "a tensor; options: channels_last, strides=, nograd, range=LO..HI", .repeats = true, \
+     "a tensor; options: channels_last strides= nograd constant range=LO..HI", .repeats = true, \
      .key = "shapes"}, \
     {"dtype", "DTYPE", .help = "for tensors that name none (default: float16)"}, \
     {"let", "NAME=EXPR", "build an input, untimed", .repeats = true, .key = "lets"}, \
@@ -79,6 +79,7 @@ const char *kf_plan_name(const struct kf_plan *plan);
 /* Points times selectors, over all entries: at least 1 and at most KF_MAX_BATCH_JOBS. */
 size_t kf_plan_count(const struct kf_plan *plan);
 bool kf_plan_has_kind(const struct kf_plan *plan, const struct kf_kind *kind);
+bool kf_plan_has_option(const struct kf_plan *plan, const char *option);
 /* Those of the kind's entries, each once; "" stands for none. */
 struct kf_strings kf_plan_selectors(struct kf_arena *arena, const struct kf_plan *plan,
                                     const struct kf_kind *kind);

@@ -6,12 +6,12 @@
 #include "lib/plan/plan.h"
 #include "proto/kinds/run.h"
 
-static const struct kf_option input_flags[] = {KF_INPUT_FLAGS, KF_WITH_FLAG, {0}};
+static const struct kf_option input_flags[] = {KF_INPUT_FLAGS, KF_OWN_CODE_FLAGS, {0}};
 static const struct kf_option folder_flags[] = {KF_FOLDER_FLAGS, {0}};
 
 const struct kf_option kf_profile_flags[] = {
     KF_INPUT_FLAGS,
-    KF_WITH_FLAG,
+    KF_OWN_CODE_FLAGS,
     KF_FOLDER_FLAGS,
     {"kernel", "REGEX", .help = "only the launches whose name holds a match"},
     {"skip", "N", .help = "pass over the first N of those"},

@@ -17,7 +17,8 @@ static int parse_range(struct kf_arena *arena, const char *text, struct kf_axes 
 
 static int unknown_option(const char *word, const struct kf_axes *axes, struct kf_error *err)
 {
-    static const char *const forms[] = {"channels_last", "nograd", "strides=", "range="};
+    static const char *const forms[] = {"channels_last", "nograd", "constant",
+                                        "strides=", "range="};
     struct kf_nearest nearest = {.word = word};
     for (size_t i = 0; i < KF_COUNT(forms); i++)
         kf_nearest_offer(&nearest, forms[i]);
@@ -55,6 +56,10 @@ static int parse_option(struct kf_arena *arena, const char *text, struct kf_axes
     }
     if (strcmp(text, "nograd") == 0) {
         shape->nograd = true;
+        return SWITCH;
+    }
+    if (strcmp(text, "constant") == 0) {
+        shape->constant = true;
         return SWITCH;
     }
     shape->dtype.fixed = kf_dtype_match(text);
@@ -152,8 +157,8 @@ static int build_range(const struct kf_shape *shape, const struct kf_pairs *poin
 }
 
 int kf_shape_build(struct kf_arena *arena, const struct kf_shape *shape,
-                   const struct kf_pairs *point, bool backward, struct kf_trace_input *ret,
-                   struct kf_error *err)
+                   const struct kf_pairs *point, const struct kf_trace_request *request,
+                   struct kf_trace_input *ret, struct kf_error *err)
 {
     const struct kf_dtype *dtype = shape->dtype.fixed;
     int rc = dtype ? 0 : kf_dtype_parse(point->items[shape->dtype.axis].value, &dtype, err);
@@ -163,7 +168,8 @@ int kf_shape_build(struct kf_arena *arena, const struct kf_shape *shape,
         .name = shape->name,
         .dtype = dtype->name,
         .channels_last = shape->channels_last,
-        .nograd = shape->nograd && backward && !is_integral(dtype),
+        .nograd = shape->nograd && request->backward && !is_integral(dtype),
+        .constant = shape->constant && (request->against || !kf_hash_is_zero(request->workspace)),
     };
     rc = kf_formulas_values(arena, &shape->dims, point, &input.shape, err);
     if (rc == 0)

@@ -15,14 +15,14 @@ struct kf_shape {
     const char *name;
     struct kf_formulas dims, strides;
     struct kf_dtype_choice dtype;
-    bool channels_last, nograd;
+    bool channels_last, nograd, constant;
     struct kf_formula low, high; /* their text is NULL without a range */
 };
 
 /* `usual` is the dtype if the shape names none. */
 int kf_shape_parse(struct kf_arena *arena, const struct kf_arg *arg, struct kf_axes *axes,
                    struct kf_dtype_choice usual, struct kf_shape *ret, struct kf_error *err);
-/* Leaves out each option that changes nothing, so that it does not change the key. */
+/* Leaves out each option that changes nothing in this request, so that the key stays the same. */
 int kf_shape_build(struct kf_arena *arena, const struct kf_shape *shape,
-                   const struct kf_pairs *point, bool backward, struct kf_trace_input *ret,
-                   struct kf_error *err);
+                   const struct kf_pairs *point, const struct kf_trace_request *request,
+                   struct kf_trace_input *ret, struct kf_error *err);

@@ -1,6 +1,7 @@
 /* Plans trace requests. */
 #include "common/text.h"
 #include "lib/analysis/expression/expression.h"
+#include "lib/plan/defines.h"
 #include "lib/plan/own_code.h"
 #include "lib/plan/plan.h"
 #include "lib/plan/settings.h"
@@ -10,7 +11,7 @@ enum { MAX_TENSORS = 1024, MAX_REPEATS = 100000 };
 
 const struct kf_option kf_trace_flags[] = {
     KF_INPUT_FLAGS,
-    KF_WITH_FLAG,
+    KF_OWN_CODE_FLAGS,
     {"against", "EXPR", .help = "check the output against this baseline, and give the speed-up"},
     {"rtol", "X", .help = "the error allowed, as a share of each value (default: by dtype)"},
     {"atol", "X", .help = "the error allowed beyond that (default: by dtype and size of values)"},
@@ -39,6 +40,7 @@ struct state {
     } shapes;
     struct lets lets;
     struct kf_settings settings;
+    struct kf_defines defines;
     struct kf_formula flops;
     struct kf_trace_request fixed; /* what no point changes */
 };
@@ -125,16 +127,25 @@ static int parse_tensors(struct kf_arena *arena, const struct kf_args *args, str
 static int parse_modules(struct kf_arena *arena, const struct kf_args *args, const char *folder,
                          struct state *state, struct kf_error *err)
 {
-    struct kf_strings modules = {0};
+    struct kf_modules modules = {0};
     int rc = kf_workspace_of_modules(arena, args, folder, "with", &state->fixed.workspace, &modules,
                                      err);
-    KF_EACH (name, modules) {
-        if (kf_word_among(*name, "torch F math"))
+    bool compiles = false;
+    KF_EACH (module, modules) {
+        const char *name = module->name;
+        if (kf_word_among(name, "torch F math"))
             return kf_arg_fail(kf_args_find(args, "with"), err,
-                               "in an expression, %s is already a module; rename yours", *name);
-        if (kf_axes_find(state->axes, *name) < 0)
-            state->scope.own_module = *KF_PUSH(arena, &state->scope.tensors) = *name;
+                               "in an expression, %s is already a module; rename yours", name);
+        if (kf_axes_find(state->axes, name) < 0)
+            state->scope.own_module = *KF_PUSH(arena, &state->scope.tensors) = name;
+        if (strcmp(module->stem, name) != 0)
+            *KF_PUSH(arena, &state->scope.renamed) = (struct kf_pair){module->stem, name};
+        compiles |= module->form == KF_MODULE_CUDA || module->form == KF_MODULE_HIP;
     }
+    const struct kf_arg *define = kf_args_find(args, "define");
+    if (rc == 0 && define && !compiles)
+        return kf_arg_fail(define, err,
+                           "a macro is for a .cu or .hip module; send one with --with");
     return rc;
 }
 
@@ -245,6 +256,8 @@ static int prepare(struct kf_arena *arena, const struct kf_args *args, const cha
     if (rc == 0)
         rc = kf_settings_parse(arena, args, axes, &state->settings, err);
     if (rc == 0)
+        rc = kf_defines_parse(arena, args, axes, &state->defines, err);
+    if (rc == 0)
         rc = parse_count(args, "warmup", 0, &state->fixed.warmup, err);
     if (rc == 0)
         rc = parse_count(args, "runs", 1, &state->fixed.runs, err);
@@ -267,7 +280,7 @@ static int build(struct kf_arena *arena, const void *any, const struct kf_pairs 
     if (rc == 0 && state->against.tail)
         rc = kf_expression_write(arena, &state->against, point, &request->against, err);
     for (size_t i = 0; rc == 0 && i < state->shapes.count; i++)
-        rc = kf_shape_build(arena, &state->shapes.items[i], point, request->backward,
+        rc = kf_shape_build(arena, &state->shapes.items[i], point, request,
                             KF_PUSH(arena, &request->inputs), err);
     for (size_t i = 0; rc == 0 && i < state->lets.count; i++) {
         const struct let *let = &state->lets.items[i];
@@ -281,6 +294,8 @@ static int build(struct kf_arena *arena, const void *any, const struct kf_pairs 
         if ((rc = kf_formula_value(&state->flops, point, &request->flops.value, err)) < 0)
             return kf_wrap(err, rc, "flops");
     }
+    if (rc == 0)
+        rc = kf_defines_build(arena, &state->defines, point, &request->defines, err);
     return rc < 0 ? rc : kf_settings_build(arena, &state->settings, point, request, err);
 }
 

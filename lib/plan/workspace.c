@@ -7,6 +7,7 @@
 #include "lib/plan/ignored.h"
 #include "proto/codec/pack.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -175,22 +176,71 @@ static const char *package_name(struct kf_arena *arena, const char *path)
     return *name && !name[kf_name_length(name)] ? name : NULL;
 }
 
-static struct kf_strings modules_in(struct kf_arena *arena, const struct kf_upload_set *upload_set)
+/* The worker finds a module's file by the same rule. */
+static const char *identifier_for(struct kf_arena *arena, const char *stem)
 {
-    struct kf_strings modules = {0};
-    KF_EACH (local, *upload_set) {
-        const char *path = local->file.path;
-        size_t length = kf_name_length(path);
-        const char *rest = path + length;
-        bool code = kf_text_ends(rest, ".py") || kf_text_ends(rest, ".so");
-        if (!length || !code || !strchr("./", *rest) || kf_text_starts(path, "__"))
-            continue;
-        /* The files are sorted, so those of one package come together. */
-        const char *name = kf_arena_copy(arena, path, length);
-        if (!modules.count || strcmp(modules.items[modules.count - 1], name) != 0)
-            *KF_PUSH(arena, &modules) = name;
+    struct kf_buf name = {0};
+    kf_buf_puts(&name, isdigit((unsigned char)*stem) ? "_" : "");
+    for (; *stem; stem++)
+        if ((*stem & 0xc0) != 0x80) /* The later bytes of a character add nothing. */
+            kf_buf_putc(&name, isalnum((unsigned char)*stem) ? *stem : '_');
+    return kf_buf_finish(&name, arena).data;
+}
+
+/* Its name is NULL if the file is no module and no part of one. */
+static struct kf_module module_of(struct kf_arena *arena, const char *path)
+{
+    struct kf_module module = {.path = path};
+    const char *suffix = strrchr(path, '.');
+    if (!suffix || *path == '.' || kf_text_starts(path, "__"))
+        return module;
+    if (!strchr(path, '/') && kf_word_among(suffix, ".py .cu .hip")) {
+        module.stem = kf_arena_copy(arena, path, (size_t)(suffix - path));
+        module.name = identifier_for(arena, module.stem);
+        if (strcmp(suffix, ".py") != 0)
+            module.form = strcmp(suffix, ".cu") == 0 ? KF_MODULE_CUDA : KF_MODULE_HIP;
+        else if (strcmp(module.name, module.stem) != 0)
+            module.form = KF_MODULE_RENAMED;
+        return module;
     }
-    return modules;
+    size_t length = kf_name_length(path);
+    if (length && strchr("./", path[length]) && kf_word_among(suffix, ".py .so"))
+        module.name = module.stem = kf_arena_copy(arena, path, length);
+    return module;
+}
+
+static int by_name_and_form(const void *any_a, const void *any_b)
+{
+    const struct kf_module *a = any_a, *b = any_b;
+    int order = strcmp(a->name, b->name);
+    return order ? order : (int)a->form - (int)b->form;
+}
+
+static int find_modules(struct kf_arena *arena, const struct kf_upload_set *upload_set,
+                        struct kf_modules *ret, struct kf_error *err)
+{
+    struct kf_modules all = {0};
+    KF_EACH (local, *upload_set) {
+        struct kf_module module = module_of(arena, local->file.path);
+        const struct kf_module *last = all.count ? &all.items[all.count - 1] : NULL;
+        /* The files are sorted, so those of one package come together. */
+        if (module.name &&
+            (!last || module.form != KF_MODULE_PYTHON || by_name_and_form(last, &module) != 0))
+            *KF_PUSH(arena, &all) = module;
+    }
+    if (all.count)
+        qsort(all.items, all.count, sizeof *all.items, by_name_and_form);
+    for (size_t i = 1; i < all.count; i++) {
+        const struct kf_module *a = &all.items[i - 1], *b = a + 1;
+        /* Python has its own order among its forms, and the worker picks a source by vendor. */
+        bool settled =
+            b->form == KF_MODULE_PYTHON || (a->form == KF_MODULE_CUDA && b->form == KF_MODULE_HIP);
+        if (!settled && strcmp(a->name, b->name) == 0)
+            return kf_fail(err, -EINVAL, "%s and %s would both be the module %s; rename one",
+                           a->path, b->path, a->name);
+    }
+    *ret = all;
+    return 0;
 }
 
 /* A let may load these, and only what is sent can be cached. */
@@ -205,7 +255,7 @@ static bool has_tensors(const struct kf_upload_set *upload_set)
 }
 
 int kf_workspace_of_modules(struct kf_arena *arena, const struct kf_args *args, const char *folder,
-                            const char *option, struct kf_hash *ret, struct kf_strings *modules,
+                            const char *option, struct kf_hash *ret, struct kf_modules *modules,
                             struct kf_error *err)
 {
     const struct kf_arg *last = kf_args_find(args, option);
@@ -219,15 +269,16 @@ int kf_workspace_of_modules(struct kf_arena *arena, const struct kf_args *args, 
     }
     const struct kf_workspace *workspace;
     int rc = find_or_build(arena, args->workspaces, &sources, true, &workspace, err);
+    if (rc == 0)
+        rc = find_modules(arena, &workspace->upload_set, modules, err);
     if (rc != 0) {
         kf_arg_locate(last, err);
         return rc;
     }
     *ret = workspace->name;
-    *modules = modules_in(arena, &workspace->upload_set);
     if (!modules->count && !has_tensors(&workspace->upload_set))
-        return kf_arg_fail(last, err,
-                           "this holds no Python module; one is a file named like my_kernel.py, "
-                           "in letters, digits and _, that no .gitignore lists");
+        return kf_arg_fail(
+            last, err,
+            "this holds no module; one is a .py, .cu or .hip file that no .gitignore lists");
     return 0;
 }

@@ -23,15 +23,30 @@ struct kf_sources {
     KF_LIST(struct kf_source);
 };
 
+enum kf_module_form {
+    KF_MODULE_PYTHON,  /* a file, package or extension that Python finds by this name */
+    KF_MODULE_RENAMED, /* a Python file whose own name is no identifier */
+    KF_MODULE_CUDA,
+    KF_MODULE_HIP,
+};
+struct kf_module {
+    const char *name;        /* in an expression */
+    const char *path, *stem; /* of its file, and that file's or package's name without a suffix */
+    enum kf_module_form form;
+};
+struct kf_modules {
+    KF_LIST(struct kf_module);
+};
+
 /* For a planner's `prepare`, with its own arena, args and folder. Makes one workspace of every
  * value of an option: files and folders, or one name from `kfleet push`. Leaves *ret alone if the
  * option is absent. */
 int kf_workspace_from_option(struct kf_arena *arena, const struct kf_args *args, const char *folder,
                              const char *option, struct kf_hash *ret, struct kf_error *err);
-/* The same for Python files and folders, less their bytecode. A folder with an __init__.py is a
- * package, and keeps its name. `modules` gets what can be imported from the top. */
+/* The same for a user's own code, less its bytecode. A folder with an __init__.py is a
+ * package, and keeps its name. `modules` gets those at the top, sorted by name. */
 int kf_workspace_of_modules(struct kf_arena *arena, const struct kf_args *args, const char *folder,
-                            const char *option, struct kf_hash *ret, struct kf_strings *modules,
+                            const char *option, struct kf_hash *ret, struct kf_modules *modules,
                             struct kf_error *err);
 /* The same for a list. `into` is args->workspaces. */
 int kf_workspace_from_sources(struct kf_arena *arena, struct kf_workspaces *into,

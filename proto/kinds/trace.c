@@ -1,9 +1,12 @@
 #include "proto/kinds/trace.h"
 
+#include "common/scan.h"
 #include "common/text.h"
 #include "proto/dtype.h"
 #include "proto/kinds/job_variables.h"
 #include "proto/kinds/trace_unfit.h"
+
+#include <ctype.h>
 
 const char *const kf_l2_names[] = {"cold", "warm", NULL};
 const char *const kf_timer_names[] = {"kernels", "wall", NULL};
@@ -136,7 +139,7 @@ static const struct kf_field kf_trace_result_fields[] = {
 };
 KF_TABLE(kf_trace_result);
 
-enum { MAX_DIMS = 25, MAX_REPEATS = 100000 };
+enum { MAX_DIMS = 25, MAX_REPEATS = 100000, MAX_MACRO = 4096 };
 
 static int validate_expression(const char *expression, struct kf_error *err)
 {
@@ -192,6 +195,33 @@ static int validate_settings(const struct kf_pairs *settings, struct kf_error *e
     return 0;
 }
 
+/* A value must stay one line of C, and nvcc and hipcc hand their arguments to a shell. */
+static int validate_macro(const char *value, struct kf_error *err)
+{
+    size_t length = strlen(value);
+    if (length > MAX_MACRO || !kf_utf8_valid(value, length))
+        return kf_fail(err, -EINVAL, "the value is past the limit of 4 KiB, or is not UTF-8");
+    for (; *value; value++)
+        if (iscntrl((unsigned char)*value) || strchr("$`\\", *value))
+            return kf_fail(err, -EINVAL, "a value cannot hold $, `, \\ or a control character");
+    return 0;
+}
+
+static int validate_defines(const struct kf_pairs *defines, bool own, struct kf_error *err)
+{
+    if (defines->count && !own)
+        return kf_fail(err, -EINVAL, "defines need a workspace with a .cu or .hip module");
+    KF_EACH (define, *defines) {
+        if (!*define->name || define->name[kf_name_length(define->name)])
+            return kf_fail(err, -EINVAL, "'%.80s' is not a macro's name", define->name);
+        if (define > defines->items && strcmp(define[-1].name, define->name) >= 0)
+            return kf_fail(err, -EINVAL, "defines must have distinct names, in sorted order");
+        if (validate_macro(define->value, err) < 0)
+            return kf_wrap(err, -EINVAL, "define %.80s", define->name);
+    }
+    return 0;
+}
+
 static int validate_baseline(const struct kf_trace_request *request, struct kf_error *err)
 {
     if (!request->against && (request->rtol.has || request->atol.has))
@@ -225,6 +255,8 @@ static int validate(const struct kf_trace_request *request, bool own, struct kf_
     if (request->flops.value < 0)
         return kf_fail(err, -EINVAL, "flops cannot be negative");
     rc = validate_baseline(request, err);
+    if (rc == 0)
+        rc = validate_defines(&request->defines, own, err);
     return rc < 0 ? rc : validate_settings(&request->settings, err);
 }
 
@@ -251,6 +283,7 @@ void kf_trace_put_input_options(struct kf_buf *line, const struct kf_trace_input
 {
     kf_buf_puts(line, input->channels_last ? ":channels_last" : "");
     kf_buf_puts(line, input->nograd ? ":nograd" : "");
+    kf_buf_puts(line, input->constant ? ":constant" : "");
     kf_buf_puts(line, input->strides.count ? ":strides=" : "");
     kf_trace_put_dims(line, &input->strides, ',');
     if (input->low.has)
@@ -278,6 +311,8 @@ void kf_trace_put_options(struct kf_buf *line, const struct kf_trace_request *re
         kf_buf_printf(line, " runs=%lld", (long long)request->runs.value);
     if (!kf_hash_is_zero(request->workspace))
         kf_buf_printf(line, " with=%.8s", kf_hash_hex(request->workspace).text);
+    KF_EACH (define, request->defines)
+        kf_buf_printf(line, " define %s=%s", define->name, define->value);
     if (in_summary && request->against)
         kf_buf_printf(line, " against %s", request->against);
     if (request->rtol.has)

@@ -5,6 +5,7 @@
 #include "proto/dtype.h"
 #include "proto/kinds/trace.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 #define MODULES "torch F math"
@@ -173,6 +174,24 @@ static int check_bindings(struct writer *writer, const struct kf_tokens *tokens)
     return 0;
 }
 
+/* A file's own name reads as a bad number or a subtraction, and the error for that misleads. */
+static void advise_on_renamed(const char *text, const struct kf_scope *scope, struct kf_error *err)
+{
+    const struct kf_pair *longest = NULL;
+    KF_EACH (file, scope->renamed) {
+        size_t length = strlen(file->name);
+        for (const char *at = text; (at = strstr(at, file->name)); at++) {
+            bool starts = at == text || !(isalnum((unsigned char)at[-1]) || strchr("_.", at[-1]));
+            if (starts && at[length] == '.' && !isdigit((unsigned char)at[length + 1]) &&
+                (!longest || length > strlen(longest->name)))
+                longest = file;
+        }
+    }
+    if (longest)
+        kf_error_set(err, "'%s' is not a name in Python; write that module as %s", longest->name,
+                     longest->value);
+}
+
 int kf_expression_parse(struct kf_arena *arena, const char *text, const struct kf_scope *scope,
                         struct kf_expression *ret, struct kf_error *err)
 {
@@ -194,6 +213,8 @@ int kf_expression_parse(struct kf_arena *arena, const char *text, const struct k
     kf_arena_done(&scratch);
     if (rc == 0)
         *ret = writer.expression;
+    else
+        advise_on_renamed(text, scope, err);
     return rc;
 }
 

@@ -20,7 +20,8 @@ struct kf_axis_lookup {
 struct kf_scope {
     struct kf_strings tensors; /* shapes, lets and the user's own modules */
     struct kf_axis_lookup axes;
-    const char *own_module; /* one of those modules, for advice; or NULL */
+    const char *own_module;  /* one of those modules, for advice; or NULL */
+    struct kf_pairs renamed; /* for advice: a file's name that is no identifier, and its module's */
 };
 
 struct kf_expression {

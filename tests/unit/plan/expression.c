@@ -12,7 +12,7 @@ static int write_with(const char *text, const char *v)
     struct kf_axes axes = {0};
     for (size_t i = 0; i < KF_COUNT(values); i++)
         *KF_PUSH(&arena, &axes) = (struct kf_axis){.name = values[i].name, .used = true};
-    struct kf_scope scope = {{tensors, KF_COUNT(tensors), 0}, kf_axes_lookup(&axes), NULL};
+    struct kf_scope scope = {{tensors, KF_COUNT(tensors), 0}, .axes = kf_axes_lookup(&axes)};
     struct kf_expression expression;
     int rc = kf_expression_parse(&arena, text, &scope, &expression, &err);
     return rc != 0 ? rc
