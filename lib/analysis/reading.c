@@ -84,7 +84,7 @@ static void take_result(struct kf_arena *arena, const struct kf_trace_result *re
     KF_EACH (kernel, result->kernels)
         *KF_PUSH(arena, &reading->kernels) =
             (struct kf_trace_kernel){kf_arena_strdup(arena, kernel->name), kernel->duration_us,
-                                     .launches = kernel->launches};
+                                     .launches = kernel->launches, .own = kernel->own};
 }
 
 int kf_reading_of(struct kf_arena *arena, const struct kf_record *record, struct kf_reading *ret,

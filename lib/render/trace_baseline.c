@@ -17,6 +17,7 @@ struct figures {
     struct kf_opt_float baseline_us, baseline_noise_pct;
     const char *baseline_kernel;
     struct kf_opt_float eager_speedup;
+    struct kf_opt_int checked_runs;
 };
 static const struct kf_field figures_fields[] = {
     {KF_FIELD(figures, against)},
@@ -29,6 +30,7 @@ static const struct kf_field figures_fields[] = {
     {KF_FIELD(figures, baseline_noise_pct)},
     {KF_FIELD(figures, baseline_kernel)},
     {KF_FIELD(figures, eager_speedup)},
+    {KF_FIELD(figures, checked_runs)},
 };
 static KF_TABLE(figures);
 
@@ -52,6 +54,7 @@ static struct figures figures_of(const struct kf_subject *subject)
     if (baseline) {
         figures.max_abs_error = baseline->max_abs_error;
         figures.mismatch = baseline->mismatch;
+        figures.checked_runs = baseline->checked_runs;
         figures.baseline_us = KF_SOME_FLOAT(baseline->duration_us);
         figures.baseline_noise_pct = baseline->noise_pct;
         figures.baseline_kernel = baseline->kernels.count
@@ -128,6 +131,11 @@ void kf_baseline_page(const struct kf_subject *subject, struct kf_output *out)
                   figures.mismatch || !error
                       ? figures.mismatch
                       : kf_arena_printf(arena, "the largest absolute error is %s", error));
+    if (figures.checked_runs.value)
+        kf_page_field(out, NULL, NULL,
+                      kf_arena_printf(arena, "%lld timed run%s checked",
+                                      (long long)figures.checked_runs.value,
+                                      kf_plural(figures.checked_runs.value)));
     kf_page_field(
         out, "Baseline time", kf_figure_duration(figures.baseline_us.value).text,
         figures.baseline_kernel

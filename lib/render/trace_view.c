@@ -37,8 +37,15 @@ static const struct kf_field launch_fields[] = {
     {KF_FIELD(kf_trace_result, host_us)},
 };
 static const struct kf_table launch_table = {0, launch_fields, KF_COUNT(launch_fields)};
-static const struct kf_field kernels_field = {
-    KF_FIELD_LIST(kf_trace_result, kernels, kf_trace_kernel)};
+static const struct kf_field kernel_fields[] = {
+    {KF_FIELD(kf_trace_kernel, duration_us)},
+    {KF_FIELD(kf_trace_kernel, launches)},
+    {KF_FIELD(kf_trace_kernel, grid), .flags = KF_EMPTY_IS_NULL},
+    {KF_FIELD(kf_trace_kernel, block), .flags = KF_EMPTY_IS_NULL},
+    {KF_FIELD(kf_trace_kernel, registers)},
+    {KF_FIELD(kf_trace_kernel, shared_memory_bytes)},
+};
+static const struct kf_table kernel_table = {0, kernel_fields, KF_COUNT(kernel_fields)};
 
 static struct kf_roofline roofline_of(const struct kf_subject *subject)
 {
@@ -133,18 +140,52 @@ static void put_lets(struct kf_buf *json, const struct kf_trace_request *request
     kf_buf_putc(json, '}');
 }
 
+/* The values stay text, since 1.0 and 1 are different macros. */
+static void put_defines(struct kf_buf *json, const struct kf_trace_request *request)
+{
+    kf_json_put_raw_member(json, "defines", "{");
+    KF_EACH (define, request->defines)
+        kf_json_put_member(json, define->name, define->value);
+    kf_buf_putc(json, '}');
+}
+
+/* Gives `some` if a kernel of the user's own ran, `none` if none did, and NULL if it is not known.
+ * A worker that measured no span, or checked no timed run, did not mark kernels either. */
+static const char *own_kernels(const struct kf_subject *subject, const char *some, const char *none)
+{
+    const struct kf_trace_request *request = subject->request;
+    const struct kf_trace_result *result = subject->result;
+    if (!result || kf_hash_is_zero(request->workspace) || result->timer == KF_TIMER_WALL)
+        return NULL;
+    KF_EACH (kernel, result->kernels)
+        if (kernel->own)
+            return some;
+    bool marked = result->baseline ? result->baseline->checked_runs.has : result->span_us.has;
+    return marked ? none : NULL;
+}
+
+static bool ran_no_own_kernel(const struct kf_subject *subject)
+{
+    return own_kernels(subject, NULL, "") != NULL;
+}
+
 /* PyTorch leaves a name mangled if it is very long, as CUTLASS's are. */
 static void put_kernels(const struct kf_subject *subject, struct kf_buf *json)
 {
     const struct kf_trace_result *result = subject->result;
-    struct kf_trace_result shown = {0};
-    for (size_t i = 0; result && i < result->kernels.count; i++) {
-        struct kf_trace_kernel kernel = result->kernels.items[i];
-        kernel.name = kf_demangle(subject->arena, kernel.name);
-        *KF_PUSH(subject->arena, &shown.kernels) = kernel;
+    const char *any_own = own_kernels(subject, "true", "false");
+    kf_json_put_raw_member(json, "own_kernels", any_own);
+    kf_json_put_raw_member(json, "kernels", result ? "[" : NULL);
+    if (!result)
+        return;
+    KF_EACH (kernel, result->kernels) {
+        kf_buf_puts(json, kernel > result->kernels.items ? ",{" : "{");
+        kf_json_put_member(json, "name", kf_demangle(subject->arena, kernel->name));
+        kf_json_put_members(json, &kernel_table, kernel);
+        kf_json_put_raw_member(json, "own", !any_own ? NULL : kernel->own ? "true" : "false");
+        kf_buf_putc(json, '}');
     }
-    kf_json_put_key(json, "kernels");
-    kf_json_put_field(json, &kernels_field, result ? &shown : NULL);
+    kf_buf_putc(json, ']');
 }
 
 static void put_counters(const struct kf_subject *subject, struct kf_buf *json)
@@ -169,9 +210,11 @@ static void members(const struct kf_subject *subject, struct kf_buf *json)
     if (request) {
         kf_json_put_pairs(json, "settings", &request->settings);
         put_lets(json, request);
+        put_defines(json, request);
     } else {
         kf_json_put_raw_member(json, "settings", NULL);
         kf_json_put_raw_member(json, "lets", NULL);
+        kf_json_put_raw_member(json, "defines", NULL);
     }
     kf_json_put_members(json, &timing_table, subject->result);
     kf_json_put_members(json, &launch_table, subject->result);
@@ -270,6 +313,7 @@ static const char *primary_kernel(const struct kf_subject *subject)
 
 static void values(const struct kf_subject *subject, struct kf_sheet *sheet)
 {
+    const struct kf_trace_request *request = subject->request;
     struct kf_roofline roofline = roofline_of(subject);
     set_request(subject, true, sheet);
     kf_sheet_set_fields(sheet, &timing_table, subject->result);
@@ -279,6 +323,8 @@ static void values(const struct kf_subject *subject, struct kf_sheet *sheet)
     kf_sheet_set_fields(sheet, &launch_table, subject->result);
     kf_sheet_set(sheet, "launch_bound", 0, launch_bound(subject->result));
     set_work(subject, sheet);
+    if (request && !kf_hash_is_zero(request->workspace))
+        kf_sheet_set(sheet, "own_kernels", 0, own_kernels(subject, "true", "false"));
 }
 
 static void add_footnotes(struct kf_subject *subject, const struct kf_roofline *roofline)
@@ -289,6 +335,9 @@ static void add_footnotes(struct kf_subject *subject, const struct kf_roofline *
     if (result && kf_trace_is_launch_bound(result))
         *KF_PUSH(subject->arena, &subject->footnotes) =
             "A point is bound by its launch if the host needs longer for a call than the GPU does.";
+    if (ran_no_own_kernel(subject))
+        *KF_PUSH(subject->arena, &subject->footnotes) =
+            "Where \"own kernels\" is none, only PyTorch's or a library's kernels ran.";
     if (roofline->peak_source && strcmp(roofline->peak_source, "table") != 0)
         *KF_PUSH(subject->arena, &subject->footnotes) =
             "Where a device has no published peak, \"peak\" is against a measured ceiling.";
@@ -319,6 +368,7 @@ static void cells(struct kf_subject *subject, struct kf_sheet *sheet)
     kf_sheet_set(sheet, "TB/s", KF_COLUMN_NUMBER, kf_figure_optional(roofline.tbps).text);
     kf_sheet_set(sheet, "peak", KF_COLUMN_NUMBER, kf_figure_percent(nearest).text);
     kf_sheet_set(sheet, "bound", 0, waits ? "launch" : roofline.bottleneck);
+    kf_sheet_set(sheet, "own kernels", KF_COLUMN_HOISTS, own_kernels(subject, "yes", "none"));
     kf_sheet_set(sheet, "kernel", KF_COLUMN_SHRINKS | KF_COLUMN_HOISTS,
                  result ? kf_trace_short_name(subject->arena, primary_kernel(subject)) : NULL);
     add_footnotes(subject, &roofline);
@@ -398,6 +448,8 @@ static void put_time(const struct kf_subject *subject, struct kf_output *out)
     if (result->kernels.count)
         kf_page_field(out, "Primary kernel", NULL,
                       kf_trace_cut_name(subject->arena, result->kernels.items[0].name));
+    if (ran_no_own_kernel(subject))
+        kf_page_field(out, "Own kernels", "none", "only PyTorch's or a library's kernels ran");
 }
 
 struct side {
@@ -500,6 +552,7 @@ static void put_kernel_table(const struct kf_subject *subject, struct kf_output 
         kf_sheet_set(sheet, "calls", KF_COLUMN_NUMBER,
                      kf_arena_printf(subject->arena, "%.6g", kernel->launches));
         set_launch(subject->arena, kernel, sheet);
+        kf_sheet_set(sheet, "own", 0, kernel->own && !wall ? "yes" : NULL);
         kf_sheet_set(sheet, wall ? "operator" : "kernel", KF_COLUMN_SHRINKS,
                      kf_trace_short_name(subject->arena, kernel->name));
     }

@@ -51,6 +51,7 @@ function describeInput(input, withDtype) {
     withDtype && input.dtype,
     input.channels_last && "channels_last",
     input.nograd && "nograd",
+    input.constant && "constant",
     input.strides && `strides=${input.strides}`,
     input.low != null && `range=${input.low}..${input.high}`,
   ].filter(Boolean).join(":");
@@ -76,6 +77,7 @@ function termsOf(record) {
     record.backward && "backward",
     record.l2 === "warm" && "l2=warm",
     record.workspace && `with=${record.workspace.slice(0, 8)}`,
+    ...assignments(record.defines).map((macro) => `define ${macro}`),
     record.against && `against=${record.against}`,
   ].filter(Boolean);
 }
