@@ -48,12 +48,10 @@ static bool had_indices_of_0_and_1(const struct kf_trace_request *request,
 /* Recording the aten calls turned such a function eager for good. A user's own was not recorded. */
 static bool compiles_a_function(const struct kf_trace_request *request)
 {
-    bool own = !kf_hash_is_zero(request->workspace);
-    bool found = (!own && strstr(request->expression, "torch.compile(")) ||
-                 (request->against && strstr(request->against, "torch.compile("));
+    bool found = strstr(request->expression, "torch.compile(");
     KF_EACH (let, request->lets)
-        found = found || (!own && strstr(let->expression, "torch.compile("));
-    return found;
+        found = found || strstr(let->expression, "torch.compile(");
+    return found && kf_hash_is_zero(request->workspace);
 }
 
 /* What was sent with the request is in its key, and is named by a relative path. */
@@ -62,7 +60,7 @@ static bool reads_elsewhere(const char *text, bool own)
     static const char *const readers[] = {"load(",      "open(",       "from_file(",    "fromfile(",
                                           "load_file(", "__import__(", "import_module("};
     bool reads = false;
-    for (size_t i = 0; text && i < KF_COUNT(readers); i++)
+    for (size_t i = 0; i < KF_COUNT(readers); i++)
         reads = reads || strstr(text, readers[i]);
     return reads && (!own || strstr(text, "'/") || strstr(text, "\"/"));
 }
@@ -70,28 +68,10 @@ static bool reads_elsewhere(const char *text, bool own)
 static bool reads_unwatched_files(const struct kf_trace_request *request)
 {
     bool own = !kf_hash_is_zero(request->workspace);
-    bool found =
-        reads_elsewhere(request->expression, own) || reads_elsewhere(request->against, own);
+    bool found = reads_elsewhere(request->expression, own);
     KF_EACH (let, request->lets)
         found = found || reads_elsewhere(let->expression, own);
     return found;
-}
-
-static int float_bytes(const struct kf_tensor *tensor)
-{
-    return is_of_class(tensor->dtype, KF_DTYPE_FLOAT) ? kf_dtype_find(tensor->dtype)->bytes : 0;
-}
-
-/* Its tolerance was that of the narrowest input, whatever the baseline computed in. */
-static bool was_checked_loosely(const struct kf_trace_result *result)
-{
-    int widest = 0;
-    KF_EACH (output, result->outputs)
-        widest = KF_MAX(widest, float_bytes(output));
-    KF_EACH (input, result->inputs)
-        if (widest >= 4 && float_bytes(input) && float_bytes(input) < widest)
-            return result->baseline && result->baseline->correct;
-    return false;
 }
 
 const char *kf_trace_unfit(const void *any_request, const void *any_result,
@@ -99,7 +79,9 @@ const char *kf_trace_unfit(const void *any_request, const void *any_result,
 {
     const struct kf_trace_request *request = any_request;
     const struct kf_trace_result *result = any_result;
-    if (result->span_us.has) /* Every later release measures it. */
+    if (result->baseline && !result->baseline->checked_runs.has)
+        return "its verdict was given without checking the outputs of the timed runs";
+    if (result->span_us.has) /* The other faults are those of 0.1.0, which did not measure it. */
         return NULL;
     if (had_indices_of_0_and_1(request, result))
         return "its indices were all 0 or 1";
@@ -107,7 +89,5 @@ const char *kf_trace_unfit(const void *any_request, const void *any_result,
         return "what it passed to torch.compile was timed uncompiled";
     if (reads_unwatched_files(request))
         return "a file that it read may have changed";
-    if (!(request->rtol.has && request->atol.has) && was_checked_loosely(result))
-        return "its output was checked with too wide a tolerance";
     return kf_amd_unfit_trace(request, result, env);
 }

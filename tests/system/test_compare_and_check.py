@@ -209,8 +209,8 @@ def test_a_side_may_name_a_setting(bench):
 
 
 def test_an_op_whose_output_turns_wrong_has_failed(bench):
-    right = {"result": {"baseline": {"correct": True}}}
-    wrong = {"result": {"baseline": {"correct": False, "mismatch": "row 7"}}}
+    right = {"result": {"baseline": {"correct": True, "checked_runs": 1}}}
+    wrong = {"result": {"baseline": {"correct": False, "mismatch": "row 7", "checked_runs": 0}}}
     bench.rules([["2.2"], wrong], [[], right])
     batch = bench.batch_of("A.abs()", on=[OLD], against="A")
     for flags in (["--fill"], []):

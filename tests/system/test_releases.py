@@ -40,10 +40,21 @@ def assert_holds(now, then, values=True, where="top"):
         assert type(now) is type(then) or {type(now), type(then)} == {int, float}, where
 
 
+def is_unserved(record):
+    return record.get("correct") is not None and record.get("checked_runs") is None
+
+
+def as_read_today(records):
+    return [
+        {**then, "flags": [*then["flags"], "known_wrong"]} if is_unserved(then) else then
+        for then in records
+    ]
+
+
 def assert_whole(fleet, shown):
-    assert_holds(fleet.json("results", "--history"), shown["results"])
+    assert_holds(fleet.json("results", "--history"), as_read_today(shown["results"]))
     for batch, records in shown["batches"].items():
-        assert_holds(fleet.json("results", batch, status=None), records)
+        assert_holds(fleet.json("results", batch, status=None), as_read_today(records))
 
 
 def test_its_store_opens_whole_and_its_spool_is_delivered(fleet, kept, shown):
@@ -62,7 +73,10 @@ def test_its_store_opens_whole_and_its_spool_is_delivered(fleet, kept, shown):
     # With no agent, these are answered only if today's keys are those of that release.
     shutil.copytree(kept, fleet.folder, dirs_exist_ok=True)
     for command in shown["cached"]:
-        assert all(record["from_cache"] for record in fleet.json(*command, timeout=60)), command
+        if "--against" in command and any(map(is_unserved, shown["results"])):
+            assert "timed runs" in fleet("lookup", *command[1:], status=3).stderr
+        else:
+            assert all(each["from_cache"] for each in fleet.json(*command, timeout=60)), command
 
     (fleet.folder / "state").mkdir()
     shutil.copyfile(kept / "spool", fleet.folder / "state/spool")
@@ -88,7 +102,9 @@ def test_its_export_imports_whole(fleet, kept, shown):
     fleet("cache", "import", kept / "cache.export")
     of_the_job = {"id", "batch", "name", "weight", "axes"}
     results = [{name: then[name] for name in then.keys() - of_the_job} for then in shown["results"]]
-    assert_holds(fleet.json("results"), results)
+    assert_holds(fleet.json("results", "--history"), as_read_today(results))
+    served = [then["measured_at"] for then in results if not is_unserved(then)]
+    assert [now["measured_at"] for now in fleet.json("results")] == served
 
 
 def test_its_inventory_commands_and_flags_are_taken(local, kept, shown):

@@ -67,10 +67,13 @@ def test_every_row_survives_in_the_schema_of_a_new_store(fleet, recorded):
     fleet("revoke", "nobody", status=2)
 
     assert schema_of(store) == new_schema
-    assert rows_of(store, columns) == rows
+    assert rows_of(backup, columns) == rows
+    # That release's verdicts checked no timed run, and are no longer served.
+    with contextlib.closing(sqlite3.connect(recorded)) as old, old:
+        old.execute("UPDATE results SET servable = 0 WHERE summary LIKE '% against %'")
+    assert rows_of(store, columns) == rows_of(recorded, columns)
     assert query(store, "PRAGMA integrity_check") == [("ok",)]
     assert schema_of(backup) == schema_of(recorded)
-    assert rows_of(backup, columns) == rows
 
 
 def test_a_store_that_cannot_be_backed_up_is_not_upgraded(fleet, recorded):

@@ -51,18 +51,23 @@ TEST(other_integers_and_masks_are_still_served)
     assert_null(why(&product));
 }
 
-TEST(a_loose_verdict_and_an_uncompiled_time_are_unfit)
+TEST(an_uncompiled_time_is_unfit)
+{
+    struct trace trace = {.request.expression = "torch.compile(f)(I)"};
+    assert_contains(why(&trace), "uncompiled");
+}
+
+TEST(a_verdict_is_unfit_unless_it_counts_its_checked_runs)
 {
     struct kf_trace_baseline baseline = {.correct = true};
-    struct trace trace = call_on("aten::add", "bfloat16", (struct kf_opt_int){0});
-    *KF_PUSH(&arena, &trace.result.outputs) = (struct kf_tensor){.dtype = "float32"};
-    assert_null(why(&trace));
-    trace.result.baseline = &baseline;
-    assert_contains(why(&trace), "tolerance");
+    struct trace trace = {.request.expression = "f(I)", .result.baseline = &baseline};
+    assert_contains(why(&trace), "timed runs");
+    trace.result.span_us = KF_SOME_FLOAT(3);
+    assert_contains(why(&trace), "timed runs");
     baseline.correct = false;
+    assert_contains(why(&trace), "timed runs");
+    baseline.checked_runs = KF_SOME_INT(0);
     assert_null(why(&trace));
-    trace.request.expression = "torch.compile(f)(I)";
-    assert_contains(why(&trace), "uncompiled");
 }
 
 int main(void)
@@ -70,7 +75,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         UNIT(indices_of_0_and_1_are_unfit_unless_they_were_meant),
         UNIT(other_integers_and_masks_are_still_served),
-        UNIT(a_loose_verdict_and_an_uncompiled_time_are_unfit),
+        UNIT(an_uncompiled_time_is_unfit),
+        UNIT(a_verdict_is_unfit_unless_it_counts_its_checked_runs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
