@@ -33,6 +33,8 @@ struct kf_context {
     /* When the work was asked for, in ms since 1970; 0 until it is known. A fetched file never
      * replaces one that has changed since. */
     int64_t asked_ms;
+    double min_speedup;               /* 0 without --min-speedup */
+    bool saw_verdict;                 /* a record has been held against that */
     const struct kf_workspaces *sent; /* those that this command read itself, or NULL */
 };
 

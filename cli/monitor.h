@@ -39,6 +39,3 @@ int kf_monitor_workflow_batch(struct kf_client *client, const struct kf_batch_sp
  * empty and keeps the earliest time told, so that a sweep warns only once. `bar` may be NULL. */
 void kf_tell_last_seen(const struct kf_record *record, struct kf_opt_int *oldest,
                        struct kf_progress *bar);
-/* Fails, saying what is wrong, for a trace whose output is not its baseline's. In a batch, only the
- * first few fail, which is enough for the exit status. */
-int kf_refuse_wrong_output(const struct kf_record *record, bool alone, struct kf_error *err);

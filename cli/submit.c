@@ -1,6 +1,7 @@
 #include "cli/submit.h"
 
 #include "cli/monitor.h"
+#include "cli/verdict.h"
 #include "common/clock.h"
 #include "common/text.h"
 #include "lib/client/cache.h"
@@ -108,6 +109,8 @@ struct kf_strings kf_inherited_variables(struct kf_arena *arena)
 int kf_spec_of_plan(struct kf_context *context, const struct kf_plan *plan,
                     struct kf_batch_spec *ret, struct kf_error *err)
 {
+    if (kf_read_min_speedup(context, plan, err) < 0)
+        return -EINVAL;
     if (context->out.format == KF_FORMAT_TEXT) {
         struct kf_strings remarks = kf_plan_remarks(context->arena, plan);
         KF_EACH (remark, remarks)

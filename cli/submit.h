@@ -18,7 +18,7 @@ extern const struct kf_option kf_batch_options[];
 /* Reads --python and --ssh. Without a plan, the stack is for every kind. */
 int kf_find_placement(struct kf_context *context, const struct kf_plan *plan,
                       struct kf_placement *ret, struct kf_error *err);
-/* Also tells the plan's remarks. */
+/* Also reads --min-speedup, and tells the plan's remarks. */
 int kf_spec_of_plan(struct kf_context *context, const struct kf_plan *plan,
                     struct kf_batch_spec *ret, struct kf_error *err);
 /* Gives this shell's variables, but for those that choose a GPU or a folder. */

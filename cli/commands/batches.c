@@ -3,6 +3,7 @@
 #include "cli/commands/commands.h"
 #include "cli/monitor.h"
 #include "cli/submit.h"
+#include "cli/verdict.h"
 #include "common/clock.h"
 #include "common/text.h"
 #include "lib/render/listing.h"
@@ -69,13 +70,15 @@ static int run_wait(struct kf_context *context, struct kf_error *err)
     context->on_record = kf_fetch_wanted_files;
     const char *batch = kf_context_word(context);
     struct kf_monitor monitor;
-    int rc = kf_monitor_open(&monitor, context, err);
-    if (rc < 0)
+    int rc = kf_read_min_speedup(context, NULL, err);
+    if (rc < 0 || (rc = kf_monitor_open(&monitor, context, err)) < 0)
         return rc;
     rc = kf_monitor_close(&monitor,
                           kf_batch_follow(&context->client, batch, &monitor.callbacks, err));
     if (rc == -EINTR)
         kf_error_set(err, "batch %s goes on; `kfleet cancel` ends it", batch);
+    if (rc == KF_EXIT_OK && context->min_speedup > 0 && !context->saw_verdict)
+        return kf_tell("--min-speedup: no job of batch %s has a baseline", batch), KF_EXIT_USAGE;
     return rc == -EPIPE ? KF_EXIT_OK : rc;
 }
 
@@ -84,7 +87,8 @@ const struct kf_command kf_command_wait = {
     .usage = "BATCH [FLAGS]",
     .summary = "Show a batch's records as they come, until it is over",
     .example = "kfleet wait $(kfleet run --detach -- hostname)",
-    .options = {kf_tunnel_options, kf_fetch_options, kf_output_options, kf_client_options},
+    .options = {kf_verdict_options, kf_tunnel_options, kf_fetch_options, kf_output_options,
+                kf_client_options},
     .words = 1,
     .run = run_wait,
 };

@@ -3,15 +3,17 @@
 #include "cli/kinds.h"
 #include "cli/monitor.h"
 #include "cli/submit.h"
+#include "cli/verdict.h"
 #include "lib/client/cache.h"
 
 enum { MISSES_TOLD = 3, DIFFERENCES_TOLD = 8 };
 
 struct outcome {
+    struct kf_context *context;
     struct kf_renderer *renderer;
     bool started; /* a reply has been taken */
     int64_t hits, missed, invalid, told;
-    bool wrong;
+    bool failed; /* an output is wrong, or too slow */
     struct kf_opt_int last_seen;
 };
 
@@ -36,9 +38,10 @@ static int take_reply(void *context, const struct kf_items *items,
 {
     struct outcome *outcome = context;
     KF_EACH (record, reply->records) {
-        if (kf_refuse_wrong_output(record, !outcome->started && reply->hits == 1, err) < 0) {
+        if (kf_check_verdict(outcome->context, record, !outcome->started && reply->hits == 1, err) <
+            0) {
             kf_tell("%s", err->text);
-            outcome->wrong = true;
+            outcome->failed = true;
         }
         kf_tell_last_seen(record, &outcome->last_seen, NULL);
         int rc = kf_renderer_add(outcome->renderer, record, err);
@@ -64,7 +67,7 @@ static int conclude(const struct outcome *outcome)
                 (long long)outcome->missed, (long long)outcome->missed + outcome->hits);
     else if (outcome->missed && !outcome->told)
         kf_tell("not in the cache, which is empty; `kfleet trace` measures it");
-    if (outcome->wrong)
+    if (outcome->failed)
         return KF_EXIT_FAILED;
     return outcome->missed ? KF_EXIT_NOT_CACHED : outcome->invalid ? KF_EXIT_FAILED : KF_EXIT_OK;
 }
@@ -76,7 +79,7 @@ static int run(struct kf_context *context, struct kf_error *err)
         return -EINVAL;
     struct kf_batch_spec spec;
     struct kf_cache cache;
-    struct outcome outcome = {0};
+    struct outcome outcome = {.context = context};
     int rc;
     if ((rc = kf_spec_of_plan(context, plan, &spec, err)) < 0 ||
         (rc = kf_cache_open(&cache, &context->client, err)) < 0)
@@ -97,8 +100,9 @@ const struct kf_command kf_command_lookup = {
     .usage = "EXPRESSION --shape NAME=DIMS... [FLAGS]",
     .summary = "Show a trace from the cache, without running anything",
     .example = "kfleet lookup 'A @ B' --shape A=1024,1024 --shape B=1024,1024 --dtype float32",
-    .options = {kf_trace_flags, kf_point_options, kf_place_options, kf_variable_options,
-                kf_stack_options, kf_tunnel_options, kf_output_options, kf_client_options},
+    .options = {kf_trace_flags, kf_verdict_options, kf_point_options, kf_place_options,
+                kf_variable_options, kf_stack_options, kf_tunnel_options, kf_output_options,
+                kf_client_options},
     .words = 1,
     .run = run,
 };

@@ -3,6 +3,7 @@
 #include "cli/commands/commands.h"
 #include "cli/kinds.h"
 #include "cli/submit.h"
+#include "cli/verdict.h"
 
 static int run_trace(struct kf_context *context, struct kf_error *err)
 {
@@ -16,7 +17,7 @@ const struct kf_command kf_command_trace = {
     .summary = "Measure the kernels, time and roofline of a PyTorch expression",
     .example = "kfleet trace 'F.linear(X, W)' --shape X=M,256 --shape W=256,256 --axis M=1..4 "
                "--dtype float32",
-    .options = {kf_trace_flags, kf_point_options, KF_RUN_OPTIONS},
+    .options = {kf_trace_flags, kf_verdict_options, kf_point_options, KF_RUN_OPTIONS},
     .words = 1,
     .run = run_trace,
 };
@@ -60,7 +61,7 @@ const struct kf_command kf_command_sweep = {
     .usage = "FILE.yaml [FLAGS]",
     .summary = "Run every job of a sweep file",
     .example = "kfleet sweep configs/sweeps/small.yaml --csv -o results.csv",
-    .options = {sweep_options, kf_fetch_options, KF_RUN_OPTIONS},
+    .options = {sweep_options, kf_verdict_options, kf_fetch_options, KF_RUN_OPTIONS},
     .words = 1,
     .run = run_sweep,
 };

@@ -2,8 +2,8 @@
 #include "proto/kinds/profile.h"
 #include "cli/artifacts.h"
 #include "cli/commands/commands.h"
-#include "cli/monitor.h"
 #include "cli/submit.h"
+#include "cli/verdict.h"
 #include "common/process.h"
 #include "common/stream.h"
 #include "common/text.h"
@@ -251,7 +251,7 @@ int kf_fetch_wanted_files(struct kf_context *context, const struct kf_record *re
                           struct kf_error *err)
 {
     if (kf_kind_is(record->kind, kf_kind_trace.name))
-        return kf_refuse_wrong_output(record, alone, err);
+        return kf_check_verdict(context, record, alone, err);
     if (!kf_kind_is(record->kind, kf_kind_profile.name))
         return kf_fetch_into_out_dir(context, record, alone, err);
     if (record->status != KF_STATUS_OK || !kf_kind_find(record->kind))

@@ -15,7 +15,7 @@ static const char closing_sections[] =
     ".TP\n.B KFLEET_PYTHON\nThe Python that has PyTorch.\n"
     ".SH EXIT STATUS\n"
     ".TP\n.B 0\nSuccess.\n"
-    ".TP\n.B 1\nA job failed, or a comparison or check found a problem.\n"
+    ".TP\n.B 1\nA job failed, or a comparison, check or \\-\\-min\\-speedup found a problem.\n"
     ".TP\n.B 2\nBad usage or input.\n"
     ".TP\n.B 3\nNot in the cache.\n"
     ".TP\n.B 4\nThe coordinator is unreachable, or refused the key.\n"
