@@ -36,6 +36,11 @@ void kf_schedule(struct kf_batch *batch, const struct kf_job_row *row)
             host && row->attempt.slot ? kf_sched_slot(core->sched, host, row->attempt.slot) : NULL,
         .started = row->attempt.started,
     };
+    /* A restart loads no requests, so then the jobs keep the order in which they came. */
+    void *request;
+    if (kind->stays_warm && row->item.request.size &&
+        kf_request_unpack(&core->scratch, kind, row->item.request, &request, NULL) == 0)
+        job.workspace = kind->workspace(request);
     kf_sched_add(core->sched, &job);
 }
 

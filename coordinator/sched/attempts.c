@@ -8,7 +8,8 @@ static void take_slot(struct kf_sched *sched, struct attempt *attempt)
     struct kf_sched_slot *slot = attempt->slot;
     if (!slot->held++)
         slot->progress_ms = sched->now_ms;
-    slot->queued_ms += attempt->estimate_ms;
+    slot->bunched += attempt->bunched;
+    slot->queued_ms += attempt->bunched ? 0 : attempt->estimate_ms;
     attempt->job->flow->assigned++;
     kf_ring_push_back(&slot->attempts, &attempt->in_slot);
     if (!kf_hash_is_zero(attempt->twin) &&
@@ -22,7 +23,10 @@ static void leave_slot(struct kf_sched *sched, struct attempt *attempt)
     kf_ring_remove(&attempt->in_slot);
     if (attempt->lost)
         return;
-    slot->queued_ms = --slot->held ? slot->queued_ms - attempt->estimate_ms : 0;
+    slot->bunched -= attempt->bunched;
+    slot->queued_ms -= attempt->bunched ? 0 : attempt->estimate_ms;
+    if (!--slot->held)
+        slot->queued_ms = 0;
     attempt->job->flow->assigned--;
     if (attempt->started || !slot->held) {
         slot->progress_ms = sched->now_ms;
@@ -47,7 +51,8 @@ struct attempt *kf_attempt_new(struct kf_sched *sched, struct job *job, struct k
                                 .twin = job->twin,
                                 .job = job,
                                 .slot = slot,
-                                .estimate_ms = job->flow->estimate_ms};
+                                .estimate_ms = job->flow->estimate_ms,
+                                .bunched = kf_goes_in_bunches(job->flow)};
     job->attempt = attempt;
     kf_map_put(&sched->attempts, &attempt->token, sizeof attempt->token, attempt);
     take_slot(sched, attempt);
@@ -157,14 +162,16 @@ void kf_cancel_job(struct kf_sched *sched, struct job *job)
     kf_job_free(sched, job);
 }
 
-void kf_recall_queued(struct kf_sched *sched, struct kf_sched_slot *slot, bool keep_head)
+void kf_recall_queued(struct kf_sched *sched, struct kf_sched_slot *slot, size_t keep)
 {
-    KF_RING_EACH (attempt, &slot->attempts, struct attempt, in_slot) {
-        if (!keep_head && !attempt->started && !attempt->recalled) {
+    /* The last goes first, since each returns to the front of its queue. */
+    struct kf_ring *link = slot->attempts.previous;
+    for (size_t place = slot->held; place > keep; place--, link = link->previous) {
+        struct attempt *attempt = KF_CONTAINER(link, struct attempt, in_slot);
+        if (!attempt->started && !attempt->recalled) {
             attempt->recalled = true;
             kf_act_on_token(sched, KF_DO_RECALL, slot->host, attempt->token);
         }
-        keep_head = false;
     }
 }
 
@@ -271,6 +278,11 @@ static void learn_duration(struct kf_sched *sched, struct attempt *attempt, doub
     kf_charge(sched, attempt->slot->host, attempt->job, elapsed_ms - attempt->estimate_ms);
     flow->estimate_ms = flow->measured ? (flow->estimate_ms + elapsed_ms) / 2 : elapsed_ms;
     flow->measured = true;
+    struct kf_sched_slot *slot = attempt->slot;
+    if (slot->turn == flow) {
+        slot->turn_left_ms -= slot->turn_begun ? elapsed_ms : 0;
+        slot->turn_begun = true;
+    }
 }
 
 void kf_sched_report(struct kf_sched *sched, struct kf_sched_host *host,

@@ -5,6 +5,9 @@ enum {
     AHEAD_MS = 100,   /* of work that a slot holds in advance */
     AHEAD_JOBS = 256, /* however short they are */
     STALL_MS = 250,   /* without progress, after which what waits behind is taken back */
+    BUNCH_JOBS = 24,  /* that a slot holds once it has been given a bunch */
+    REFILL_JOBS = 4,  /* that it has left when it is given the same flow's next */
+    TURN_MS = 10000,  /* several times what it costs to start a process for other code */
     FIRST_SEARCHED = 16,
     MARGIN_MS = 5000, /* that an agent with a time limit needs to report */
 };
@@ -12,7 +15,20 @@ enum {
 void kf_wake_slot(struct kf_sched *sched, struct kf_sched_slot *slot)
 {
     kf_ring_remove(&slot->in_with_room);
-    kf_ring_push_back(slot->held ? &sched->busy : &sched->idle, &slot->in_with_room);
+    if (slot->bunch_left) /* neighbours in a flow are likely to share their code */
+        kf_ring_push_front(&sched->idle, &slot->in_with_room);
+    else
+        kf_ring_push_back(slot->held ? &sched->busy : &sched->idle, &slot->in_with_room);
+}
+
+void kf_count_idle(struct route *route)
+{
+    if (!route->kind->stays_warm)
+        return;
+    route->idle = 0;
+    KF_RING_EACH (link, &route->links, struct link, in_route)
+        KF_EACH (slot, link->host->slots)
+            route->idle += !(*slot)->held && kf_link_serves(link, *slot);
 }
 
 void kf_wake_route(struct kf_sched *sched, struct route *route)
@@ -20,27 +36,11 @@ void kf_wake_route(struct kf_sched *sched, struct route *route)
     if (route->woken == sched->offers)
         return; /* they are all awake still */
     route->woken = sched->offers;
+    kf_count_idle(route);
     KF_RING_EACH (link, &route->links, struct link, in_route)
         KF_EACH (slot, link->host->slots)
             if (!(*slot)->in_with_room.next && kf_link_serves(link, *slot))
                 kf_wake_slot(sched, *slot);
-}
-
-void kf_watch_slot(struct kf_sched *sched, struct kf_sched_slot *slot)
-{
-    if (!slot->host->ready)
-        return;
-    if (!slot->held) {
-        /* A job that it passed over may have no other slot left by now. */
-        if (!slot->in_with_room.next && !kf_ring_empty(&slot->host->links))
-            kf_wake_slot(sched, slot);
-    } else if (sched->now_ms - slot->progress_ms > STALL_MS) {
-        slot->stalled = true;
-        bool running = false;
-        KF_RING_EACH (attempt, &slot->attempts, struct attempt, in_slot)
-            running |= attempt->started;
-        kf_recall_queued(sched, slot, !running);
-    }
 }
 
 /* Start-time fair queueing on each host, which makes the whole fleet fair. */
@@ -89,13 +89,14 @@ static bool better_elsewhere(const struct kf_sched *sched, const struct job *job
     return false;
 }
 
-enum rank { IN_TURN, RETRY, URGENT };
+enum rank { NEW_TURN, IN_TURN, RETRY, URGENT };
 
 struct choice {
     struct job *job;
     const struct link *link;
     enum rank rank;
     double used_ms;
+    bool long_turns; /* a sweep of a kind that stays warm waits for the slot */
 };
 
 static void consider_first(const struct kf_sched *sched, const struct kf_sched_slot *slot,
@@ -106,7 +107,7 @@ static void consider_first(const struct kf_sched *sched, const struct kf_sched_s
     KF_RING_EACH (job, queue, struct job, queue) {
         if (has_time(sched, slot, job) && !better_elsewhere(sched, job, slot)) {
             if (rank > best->rank || (rank == best->rank && job->id < best->job->id))
-                *best = (struct choice){job, link, rank, 0};
+                *best = (struct choice){job, link, .rank = rank};
             return;
         }
         if (++searched == FIRST_SEARCHED)
@@ -124,36 +125,118 @@ static void consider_lanes(const struct kf_sched *sched, const struct kf_sched_s
         KF_RING_EACH (flow, &lane->flows, struct flow, in_lane) {
             struct job *job = KF_RING_FIRST(&flow->waiting, struct job, queue);
             if (has_time(sched, slot, job)) {
-                *best = (struct choice){job, link, IN_TURN, used_ms};
+                *best = (struct choice){job, link, NEW_TURN, .used_ms = used_ms};
                 break;
             }
         }
     }
 }
 
+static void consider_turn(const struct kf_sched *sched, const struct kf_sched_slot *slot,
+                          const struct link *link, struct choice *best)
+{
+    const struct flow *flow = slot->turn;
+    if (!flow || slot->turn_left_ms <= 0 || flow->route != link->route || !flow->lane)
+        return;
+    struct job *job = KF_RING_FIRST(&flow->waiting, struct job, queue);
+    if (has_time(sched, slot, job))
+        *best = (struct choice){job, link, .rank = IN_TURN};
+}
+
 static struct choice choose(const struct kf_sched *sched, const struct kf_sched_slot *slot)
 {
     struct choice best = {0};
+    bool long_turns = false;
     KF_RING_EACH (link, &slot->host->links, struct link, in_host) {
         if (!kf_link_serves(link, slot))
             continue;
         consider_first(sched, slot, link, URGENT, &best);
         consider_first(sched, slot, link, RETRY, &best);
-        if (best.rank == IN_TURN)
+        if (best.rank == NEW_TURN)
+            consider_turn(sched, slot, link, &best);
+        if (best.rank == NEW_TURN)
             consider_lanes(sched, slot, link, &best);
+        long_turns |= link->route->kind->stays_warm && !kf_ring_empty(&link->route->lanes);
     }
+    best.long_turns = long_turns;
     return best;
 }
 
-static bool has_room(const struct kf_sched_slot *slot, const struct job *job)
+/* Takes back what idle slots could start sooner, or all that is queued if the turn is long over. */
+static void watch_bunch(struct kf_sched *sched, struct kf_sched_slot *slot, struct flow *flow)
 {
+    if (slot->turn_left_ms < -TURN_MS) {
+        const struct job *next = choose(sched, slot).job;
+        if (next && next->flow != flow) {
+            kf_recall_queued(sched, slot, 0);
+            return;
+        }
+        /* Nobody else wants this time, so a latecomer is not owed it. */
+        slot->host->served_ms =
+            account_of(slot->host, kf_owner(sched, flow->batch->owner))->used_ms;
+    }
+    struct route *route = flow->route;
+    bool slow = slot->stalled || (double)slot->held * flow->estimate_ms > STALL_MS;
+    /* An idle slot that leaves jobs waiting would not take these either. */
+    if (!slow || kf_route_job(route))
+        return;
+    size_t keep = (slot->held + route->idle) / (route->idle + 1);
+    kf_recall_queued(sched, slot, keep);
+    route->idle -= KF_MIN(route->idle, slot->held - keep);
+}
+
+void kf_watch_slot(struct kf_sched *sched, struct kf_sched_slot *slot)
+{
+    if (!slot->host->ready)
+        return;
+    if (!slot->held) {
+        /* A job that it passed over may have no other slot left by now. */
+        if (!slot->in_with_room.next && !kf_ring_empty(&slot->host->links))
+            kf_wake_slot(sched, slot);
+        return;
+    }
+    bool stalled = sched->now_ms - slot->progress_ms > STALL_MS;
+    slot->stalled |= stalled;
+    if (!stalled && !slot->bunched)
+        return;
+    const struct attempt *running = NULL, *bunched = NULL;
+    KF_RING_EACH (attempt, &slot->attempts, struct attempt, in_slot) {
+        running = attempt->started ? attempt : running;
+        bunched = attempt->bunched ? attempt : bunched;
+    }
+    bool blocked = !slot->info || (slot->info->blocked && !slot->info->shareable);
+    if (bunched && (running ? running->bunched : !blocked))
+        watch_bunch(sched, slot, bunched->job->flow);
+    else if (stalled)
+        kf_recall_queued(sched, slot, running ? 0 : 1);
+}
+
+static bool has_room(const struct kf_sched_slot *slot, const struct choice *choice)
+{
+    const struct flow *flow = choice->job->flow;
     if (!slot->held)
         return true;
     if (slot->stalled || slot->held >= AHEAD_JOBS)
         return false;
-    if (job->flow->batch->urgent) /* the agent puts it at the front */
+    if (flow->batch->urgent) /* the agent puts it at the front */
         return slot->queued_ms <= 2 * AHEAD_MS;
-    return slot->queued_ms < AHEAD_MS && job->flow->estimate_ms <= AHEAD_MS;
+    if (!kf_goes_in_bunches(flow))
+        return !slot->bunched && slot->queued_ms < AHEAD_MS && flow->estimate_ms <= AHEAD_MS;
+    if (slot->bunch_left && choice->rank == IN_TURN)
+        return true;
+    return slot->held == slot->bunched && slot->held <= (flow == slot->turn ? REFILL_JOBS : 1);
+}
+
+/* How many jobs are to follow the chosen one at once. Idle slots divide a short flow evenly. */
+static size_t rest_of_bunch(const struct kf_sched_slot *slot, const struct choice *choice)
+{
+    const struct flow *flow = choice->job->flow;
+    if (choice->rank > IN_TURN || !kf_goes_in_bunches(flow))
+        return 0;
+    if (slot->bunch_left && choice->rank == IN_TURN)
+        return slot->bunch_left - 1;
+    size_t takers = slot->held || !flow->route->idle ? 1 : flow->route->idle--;
+    return KF_MIN((flow->jobs - flow->assigned - 1) / takers, BUNCH_JOBS - 1 - slot->held);
 }
 
 static struct kf_hash new_token(struct kf_sched *sched)
@@ -166,12 +249,18 @@ static struct kf_hash new_token(struct kf_sched *sched)
 }
 
 /* Sends the chosen flow, lane and link to the back, so that equals take turns. */
-static void take_turn(struct kf_sched_host *host, const struct choice *choice)
+static void take_turn(struct kf_sched_slot *slot, const struct choice *choice)
 {
+    struct kf_sched_host *host = slot->host;
     struct flow *flow = choice->job->flow;
     struct link *link = (struct link *)choice->link;
-    if (choice->rank != IN_TURN)
+    if (choice->rank != NEW_TURN)
         return;
+    slot->turn = flow;
+    slot->turn_left_ms = choice->long_turns ? TURN_MS : 0;
+    slot->turn_begun = false;
+    kf_ring_remove(&slot->in_turn);
+    kf_ring_push_back(&flow->turns, &slot->in_turn);
     host->served_ms = choice->used_ms;
     kf_ring_remove(&flow->in_lane);
     kf_ring_push_back(&flow->lane->flows, &flow->in_lane);
@@ -193,16 +282,17 @@ static bool assign_next(struct kf_sched *sched, struct kf_sched_slot *slot)
         kf_ring_push_back(&flight->parked, &job->queue);
         return true;
     }
-    if (!has_room(slot, job))
+    if (!has_room(slot, &choice))
         return false;
     bool idle = !slot->held;
-    take_turn(slot->host, &choice);
+    slot->bunch_left = rest_of_bunch(slot, &choice);
+    take_turn(slot, &choice);
     kf_dequeue(job);
     kf_charge(sched, slot->host, job, job->flow->estimate_ms);
     kf_attempt_new(sched, job, slot, new_token(sched));
     struct kf_action *assign = kf_act(sched, KF_DO_ASSIGN, job);
     assign->stack = choice.link->stack;
-    assign->hurry = idle || job->flow->batch->urgent;
+    assign->hurry = idle || job->flow->batch->urgent || job->attempt->bunched;
     return true;
 }
 
@@ -219,6 +309,8 @@ bool kf_sched_dispatch(struct kf_sched *sched, size_t limit)
         if (assign_next(sched, slot)) {
             assigned++;
             kf_wake_slot(sched, slot);
+        } else {
+            slot->bunch_left = 0;
         }
     }
     return assigned;

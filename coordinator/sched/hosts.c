@@ -94,6 +94,7 @@ void kf_sched_remove_host(struct kf_sched *sched, struct kf_sched_host *host)
         kf_attempt_free(sched, attempt);
     KF_EACH (slot, host->slots) {
         kf_ring_remove(&(*slot)->in_with_room);
+        kf_ring_remove(&(*slot)->in_turn);
         free((*slot)->hold);
     }
     kf_unlink_host(host);
@@ -122,7 +123,7 @@ void kf_sched_place_host(struct kf_sched *sched, struct kf_sched_host *host, con
     host->host.unfit = kf_strdup(unfit);
     kf_link_host(sched, host);
     KF_EACH (slot, host->slots)
-        kf_recall_queued(sched, *slot, false);
+        kf_recall_queued(sched, *slot, 0);
 }
 
 void kf_sched_hold(struct kf_sched *sched, struct kf_sched_host *host, struct kf_sched_slot *slot,
@@ -141,7 +142,7 @@ void kf_sched_hold(struct kf_sched *sched, struct kf_sched_host *host, struct kf
             each->streak++;
         }
         if (reason)
-            kf_recall_queued(sched, each, false);
+            kf_recall_queued(sched, each, 0);
         else
             kf_wake_slot(sched, each);
     }
@@ -197,7 +198,7 @@ static void reconcile(struct kf_sched *sched, struct kf_sched_host *host,
                 kf_attempt_gone(sched, attempt);
         }
         if (host->hold || (*slot)->hold || host->host.unfit)
-            kf_recall_queued(sched, *slot, false);
+            kf_recall_queued(sched, *slot, 0);
     }
 }
 

@@ -21,6 +21,7 @@ struct route {
     struct kf_ring all, in_review, links, lanes;
     struct kf_ring urgent, retries; /* these go before the lanes */
     size_t flows;
+    size_t idle; /* about how many of its slots have no job; kept only if its kind stays warm */
 };
 
 struct link {
@@ -41,6 +42,8 @@ struct flow {
     struct route *route;
     struct lane *lane; /* NULL while it has nothing to give */
     struct kf_ring in_lane, in_batch, waiting;
+    struct kf_ring turns;  /* the slots that chose it last */
+    struct kf_map last_of; /* each workspace's last job in `waiting` */
     size_t jobs, assigned;
     double estimate_ms;
     bool measured;
@@ -58,7 +61,7 @@ struct crash {
 
 struct job {
     int64_t id;
-    struct kf_hash key;
+    struct kf_hash key, workspace;
     struct kf_hash twin; /* of key and environment; zero if it joins no other job */
     struct flow *flow;
     struct attempt *attempt; /* live or lost */
@@ -79,7 +82,7 @@ struct attempt {
     struct kf_ring in_slot; /* or in its host's `lost` */
     struct kf_ring parked;
     double estimate_ms;
-    bool started, recalled;
+    bool started, recalled, bunched;
     bool inherited; /* it may have been sent with another job's time-out */
     /* Its host fell silent, and its job waits again; it revives if the host returns first. */
     bool lost;
@@ -130,6 +133,7 @@ bool kf_link_serves(const struct link *link, const struct kf_sched_slot *slot);
 /* queue.c */
 const char *kf_owner(struct kf_sched *sched, const char *name);
 void kf_enqueue(struct kf_sched *sched, struct job *job, bool front);
+bool kf_goes_in_bunches(const struct flow *flow);
 void kf_dequeue(struct job *job);
 void kf_job_free(struct kf_sched *sched, struct job *job);
 struct job *kf_next_twin(const struct job *job);
@@ -144,10 +148,12 @@ void kf_attempt_lose(struct kf_sched *sched, struct attempt *attempt);
 void kf_attempt_revive(struct kf_sched *sched, struct attempt *attempt);
 /* One step: it may take several to end the job. */
 void kf_cancel_job(struct kf_sched *sched, struct job *job);
-void kf_recall_queued(struct kf_sched *sched, struct kf_sched_slot *slot, bool keep_head);
+/* Leaves the slot its first `keep` attempts, and any that has started. */
+void kf_recall_queued(struct kf_sched *sched, struct kf_sched_slot *slot, size_t keep);
 
 /* dispatch.c */
 void kf_wake_slot(struct kf_sched *sched, struct kf_sched_slot *slot);
+void kf_count_idle(struct route *route);
 void kf_wake_route(struct kf_sched *sched, struct route *route);
 void kf_charge(struct kf_sched *sched, struct kf_sched_host *host, const struct job *job,
                double ms);

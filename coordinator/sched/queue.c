@@ -67,6 +67,20 @@ static void leave_lane(struct flow *flow)
     flow->lane = NULL;
 }
 
+bool kf_goes_in_bunches(const struct flow *flow)
+{
+    return flow->route->kind->stays_warm && !flow->batch->urgent;
+}
+
+/* Puts the job behind the last that waits with its workspace, or else behind them all. */
+static void join_workspace(struct job *job)
+{
+    struct flow *flow = job->flow;
+    struct job *last = kf_map_get(&flow->last_of, &job->workspace, sizeof job->workspace);
+    kf_ring_push_back(last ? last->queue.next : &flow->waiting, &job->queue);
+    kf_map_put(&flow->last_of, &job->workspace, sizeof job->workspace, job);
+}
+
 void kf_enqueue(struct kf_sched *sched, struct job *job, bool front)
 {
     struct flow *flow = job->flow;
@@ -81,7 +95,10 @@ void kf_enqueue(struct kf_sched *sched, struct job *job, bool front)
                                                      : &flow->waiting;
     /* A slot that sleeps while jobs wait is full, and a retry is no reason to ask it again. */
     bool known_full = queue == &flow->route->retries && kf_route_job(flow->route);
-    (front ? kf_ring_push_front : kf_ring_push_back)(queue, &job->queue);
+    if (queue == &flow->waiting && !front && !kf_hash_is_zero(job->workspace))
+        join_workspace(job);
+    else
+        (front ? kf_ring_push_front : kf_ring_push_back)(queue, &job->queue);
     if (queue == &flow->waiting) {
         if (flow->lane)
             return;
@@ -96,6 +113,8 @@ void kf_enqueue(struct kf_sched *sched, struct job *job, bool front)
 void kf_dequeue(struct job *job)
 {
     kf_ring_remove(&job->queue);
+    if (kf_map_get(&job->flow->last_of, &job->workspace, sizeof job->workspace) == job)
+        kf_map_remove(&job->flow->last_of, &job->workspace, sizeof job->workspace);
     if (kf_ring_empty(&job->flow->waiting))
         leave_lane(job->flow);
 }
@@ -134,6 +153,7 @@ void kf_sched_add(struct kf_sched *sched, const struct kf_sched_job *added)
     struct job *job = kf_alloc(sizeof *job);
     *job = (struct job){.id = added->id,
                         .key = added->key,
+                        .workspace = added->workspace,
                         .flow = flow_for(sched, added),
                         .timeout_s = added->timeout_s,
                         .attempts = (uint8_t)added->attempts};
@@ -167,6 +187,11 @@ void kf_job_free(struct kf_sched *sched, struct job *job)
         kf_ring_remove(&flow->batch->cancelling);
     if (--flow->jobs)
         return;
+    KF_RING_EACH (slot, &flow->turns, struct kf_sched_slot, in_turn) {
+        kf_ring_remove(&slot->in_turn);
+        slot->turn = NULL;
+    }
+    kf_map_done(&flow->last_of);
     kf_ring_remove(&flow->in_batch);
     kf_map_remove(&sched->flows, flow, FLOW_KEY_SIZE);
     if (!--flow->route->flows)

@@ -97,6 +97,8 @@ void kf_sched_advance(struct kf_sched *sched, int64_t now_ms)
     if (!stalled && now_ms - sched->swept_ms < SWEEP_MS)
         return;
     sched->swept_ms = now_ms;
+    KF_RING_EACH (route, &sched->all_routes, struct route, all)
+        kf_count_idle(route);
     KF_EACH (entry, sched->fleet.hosts) {
         struct kf_sched_host *host = (struct kf_sched_host *)*entry;
         if (stalled && host->host.online)

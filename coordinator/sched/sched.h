@@ -9,7 +9,15 @@
  *            |  parked: an equal job is running
  *            +--> RECHECK: an equal job was answered, or its environment has gone
  *
- * After END or RECHECK the scheduler has forgotten the job. */
+ * After END or RECHECK the scheduler has forgotten the job.
+ *
+ * 1. A slot takes urgent jobs first, then retries, then those of the owner who has had the least.
+ * 2. A slot holds about 100 ms of work in advance, which is taken back if it stalls.
+ * 3. A sweep of a kind that stays warm goes out in bunches instead, since a bunch is built
+ * together. A slow job does not cost a slot its bunch, but slots that are idle get their share of
+ * it.
+ * 4. Where such a sweep waits, a slot stays with the sweep that it chose for a turn of 10 s of
+ * work, since a change of code costs seconds. Elsewhere a turn is one job. */
 #pragma once
 
 #include "common/ring.h"
@@ -33,7 +41,12 @@ struct kf_sched_slot {
     size_t index; /* in the host's state */
     uint32_t serial;
     struct kf_ring attempts, in_with_room;
-    double queued_ms;
+    double queued_ms;           /* of the attempts that are in no bunch */
+    size_t bunched, bunch_left; /* attempts that are in one; jobs that it has yet to be given */
+    struct flow *turn;          /* the last that it chose, or NULL */
+    struct kf_ring in_turn;
+    double turn_left_ms;
+    bool turn_begun; /* the first job, which pays for the change of code, has ended */
     int64_t progress_ms;
     bool stalled;
     int strikes;
@@ -77,8 +90,9 @@ struct kf_sched_job {
     int64_t id;
     struct kf_sched_batch *batch;
     const struct kf_kind *kind;
-    struct kf_hash key, env; /* env is zero until it is known */
-    const char *on;          /* a selector that parses, or NULL */
+    struct kf_hash key, env;  /* env is zero until it is known */
+    struct kf_hash workspace; /* a batch's jobs that share one go together; or zero */
+    const char *on;           /* a selector that parses, or NULL */
     double timeout_s;
     bool share;
     bool joins; /* an equal job's answer will do */
@@ -109,7 +123,7 @@ struct kf_action {
     const struct kf_report *report; /* the one that was passed in */
     enum kf_status status;
     const char *text;
-    bool hurry; /* a slot stands idle until this is sent */
+    bool hurry; /* a slot stands idle, or soon will, until this is sent */
 };
 
 /* Tokens follow from `seed`, which must never repeat. */

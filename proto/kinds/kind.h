@@ -20,7 +20,9 @@ struct kf_kind {
     const struct kf_table *request, *result;
     enum kf_needs needs;
     bool runs_command; /* the user's own, which may do anything, so no result is served again */
-    const char *tool;  /* what a stack must have, or NULL */
+    /* A slot keeps a process warm for the workspace, and builds for the jobs that it has queued. */
+    bool stays_warm;
+    const char *tool; /* what a stack must have, or NULL */
     unsigned env_parts;
     double default_timeout_s;
     const char *headline_unit;

@@ -382,7 +382,8 @@ struct kf_opt_float kf_trace_eager_speedup(const struct kf_trace_result *result)
                      ((ncu) || (own) ? KF_ENV_TOOL : 0),                                           \
         .default_timeout_s = (ncu) ? 600 : 120, .headline_unit = "us",                             \
         .validate = (own) ? validate_own : validate_plain, .unfit = kf_trace_unfit,                \
-        .summarize = summarize, .headline = headline, .workspace = (own) ? workspace : NULL        \
+        .summarize = summarize, .headline = headline, .workspace = (own) ? workspace : NULL,       \
+        .stays_warm = (own) && !(ncu)                                                              \
     }
 
 const struct kf_kind kf_kind_trace = TRACE("", false, false);

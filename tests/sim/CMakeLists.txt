@@ -56,3 +56,5 @@ sim_mutant(gaps_ignored hosts.c "s/update->seq != host->received + 1/false/" "ne
 sim_mutant(key_shared hosts.c "s/!same && reachable/false/" "displaced")
 sim_mutant(drain_ignored routes.c "s/!slot->hold/true/" "drained slot")
 sim_mutant(limit_ignored dispatch.c "s/return !ends_ms/return true/" "out of time")
+sim_mutant(bunches_mixed dispatch.c "s/slot->held <= (flow == slot->turn/0 <= (flow == slot->turn/"
+           "amid another")

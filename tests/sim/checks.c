@@ -3,7 +3,7 @@
 
 #include "common/text.h"
 
-enum { STARTS_PROMISED = 3, CONVICTIONS_PROMISED = 3 };
+enum { STARTS_PROMISED = 3, CONVICTIONS_PROMISED = 3, REFILL_PROMISED = 4 };
 
 static void trace_action(const struct sim *sim, const struct kf_action *action)
 {
@@ -35,6 +35,23 @@ static int job_with_token(struct sim *sim, struct kf_hash token)
     return id;
 }
 
+static void check_bunch(struct sim *sim, const struct kf_sched_job *job)
+{
+    const struct tables *tables = &sim->server.open;
+    int host = sim_host_number(job->slot->host), slot = sim_slot_number(job->slot->name);
+    int own = 0, others = 0;
+    for (const struct job_row *row = tables->rows; row < tables->rows + tables->jobs; row++) {
+        if (kf_hash_is_zero(row->token) || row->host != host || row->slot != slot)
+            continue;
+        own += row->batch == sim_row(sim, job->id)->batch;
+        others += row->batch != sim_row(sim, job->id)->batch;
+    }
+    if (own > 1)
+        SAW(sim, BUNCH);
+    EXPECT(sim, others <= REFILL_PROMISED, "job %d was put amid another sweep's bunch",
+           (int)job->id);
+}
+
 static void check_assignment(struct sim *sim, const struct kf_sched_job *job)
 {
     const struct job_row *row = sim_row(sim, job->id);
@@ -54,6 +71,8 @@ static void check_assignment(struct sim *sim, const struct kf_sched_job *job)
     int64_t ends_ms = sim->witness.ends_ms[sim_host_number(host)];
     EXPECT(sim, !ends_ms || (double)(ends_ms - sim->now_ms) > job->timeout_s * 1000,
            "job %d went to an agent that is out of time", id);
+    if (sim->kind->stays_warm && !job->batch->urgent)
+        check_bunch(sim, job);
 }
 
 static void check_result(struct sim *sim, int id, const struct kf_report *report)

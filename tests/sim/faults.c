@@ -1,6 +1,8 @@
 /* Draws a history's work and fleet, and then what goes wrong in it. */
 #include "sim.h"
 
+#include "proto/kinds/trace.h"
+
 #define FOREVER_MS (INT64_MAX / 2)
 #define PICK(sim, array) (array)[sim_below(sim, KF_COUNT(array))]
 
@@ -28,6 +30,7 @@ void sim_plan(struct sim *sim)
     static const enum nature natures[] = {PASSES, PASSES,   PASSES,   PASSES,
                                           PASSES, IS_WRONG, IS_FLAKY, CRASHES};
     static const int lengths_ms[] = {5, 10, 20, 60, 200, 800, 2000}, losses[] = {0, 2, 10};
+    sim->kind = sim->seed % 3 ? &kf_kind_trace : &kf_kind_trace_own;
     sim->calm = sim_chance(sim, 25);
     sim->loss_pct = sim->calm ? 0 : PICK(sim, losses);
     sim->bad_host = sim_chance(sim, 30) ? sim_below(sim, HOSTS) : -1;
@@ -51,9 +54,9 @@ void sim_plan(struct sim *sim)
         agent->env = sim_chance(sim, 20) ? 2 : 1;
         agent->wakes_ms = number < HOSTS ? sim_below(sim, 600) : FOREVER_MS;
     }
-    TRACE(sim, "seed %llu: %s, %d%% of messages go astray, bad GPU on host %d",
-          (unsigned long long)sim->seed, sim->calm ? "calm" : "stormy", sim->loss_pct,
-          sim->bad_host);
+    TRACE(sim, "seed %llu: %s, %s, %d%% of messages go astray, bad GPU on host %d",
+          (unsigned long long)sim->seed, sim->kind->name, sim->calm ? "calm" : "stormy",
+          sim->loss_pct, sim->bad_host);
 }
 
 /* Often short, and often past a lease. */

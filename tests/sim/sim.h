@@ -31,7 +31,8 @@ enum defect { NO_DEFECT, SEND_EARLY, SAME_SEED, KEEP_SCHEDULER, FORGET_ATTEMPTS,
 /* clang-format off */
 #define SIGHTS(X) \
     X(CACHED) X(MOVED) X(SUPERSEDED) X(INHERITED) X(GIVEN_UP) X(QUARANTINED) X(TAKEN) \
-    X(RECALLED) X(LOST_HOST) X(LATE_REPORT) X(GARBLED) X(REUSED_ID) X(FAILED_WRITE)
+    X(RECALLED) X(LOST_HOST) X(LATE_REPORT) X(GARBLED) X(REUSED_ID) X(FAILED_WRITE) \
+    X(BUNCH)
 /* clang-format on */
 #define AS_SIGHT(name) SAW_##name,
 enum sight { SIGHTS(AS_SIGHT) SIGHT_COUNT };
@@ -174,7 +175,8 @@ struct sim {
     /* Only the coordinator fails, so nothing may be lost or run twice. */
     bool calm;
     bool healed;
-    int loss_pct, bad_host; /* its last slot crashes every job; -1 for none */
+    const struct kf_kind *kind; /* of every job */
+    int loss_pct, bad_host;     /* its last slot crashes every job; -1 for none */
     struct request requests[REQUESTS];
     struct order orders[BATCHES];
     struct {

@@ -1,8 +1,6 @@
 /* What a model agent holds, and how its GPUs run it. */
 #include "sim.h"
 
-#include "proto/kinds/trace.h"
-
 const struct kf_host_state *sim_agent_state(struct sim *sim, const struct agent *agent)
 {
     static int64_t indices[SLOTS] = {0, 1};
@@ -17,8 +15,8 @@ const struct kf_host_state *sim_agent_state(struct sim *sim, const struct agent 
                                   .blocked = agent->blocked_until_ms[slot] ? "in use" : NULL,
                                   .shareable = true};
     whole->offer = (struct kf_offer){.stack = "main",
-                                     .kind = kf_kind_trace.name,
-                                     .method = kf_kind_trace.method,
+                                     .kind = sim->kind->name,
+                                     .method = sim->kind->method,
                                      .probing = agent->probing_until_ms,
                                      .env = sim_env(agent->env),
                                      .slots = {indices, SLOTS, 0},

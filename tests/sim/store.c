@@ -1,8 +1,6 @@
 /* The model store: rows, one open transaction, and the messages that wait for its commit. */
 #include "sim.h"
 
-#include "proto/kinds/trace.h"
-
 struct tables *sim_write(struct sim *sim)
 {
     sim->server.changed = true;
@@ -76,7 +74,7 @@ void sim_queue_job(struct sim *sim, int64_t id)
     const struct item *item = sim_item(sim, row);
     struct kf_sched_job job = {.id = id,
                                .batch = &sim->server.batches[row->batch],
-                               .kind = &kf_kind_trace,
+                               .kind = sim->kind,
                                .key = sim_key(item->request),
                                .env = sim_env_hash(row->env),
                                .on = item->on,
@@ -86,6 +84,8 @@ void sim_queue_job(struct sim *sim, int64_t id)
                                .attempts = row->attempts,
                                .token = row->token,
                                .started = row->started};
+    if (sim->kind->stays_warm)
+        job.workspace = sim_key(item->request % 3);
     struct kf_sched_host *host = kf_sched_find_host(sched, sim_host_names[row->host]);
     if (host && !kf_hash_is_zero(row->token) && sim->options.defect != FORGET_ATTEMPTS)
         job.slot = kf_sched_slot(sched, host, sim_slot_names[row->slot]);
@@ -130,7 +130,7 @@ static unsigned resolve(struct sim *sim, const struct item *item)
     if (kf_selector_parse(&sim->arena, item->on, &selector, NULL) < 0)
         abort();
     struct kf_resolution now =
-        kf_fleet_resolve(&sim->arena, kf_sched_fleet(sim->server.sched), &kf_kind_trace, &selector);
+        kf_fleet_resolve(&sim->arena, kf_sched_fleet(sim->server.sched), sim->kind, &selector);
     unsigned envs = 0;
     KF_EACH (found, now.envs)
         envs |= 1U << sim_env_number(found->hash);

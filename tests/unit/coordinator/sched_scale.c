@@ -69,6 +69,18 @@ TEST(one_batch_may_name_every_gpu_of_a_fleet)
     }
 }
 
+TEST(one_batch_may_hold_a_workspace_for_every_other_job)
+{
+    for (int i = 0; i < HOSTS; i++)
+        add_host(kf_arena_printf(&arena, "h%d", i), SLOTS, 0);
+    struct kf_sched_batch *batch = batch_of("ann", false);
+    for (int i = 0; i < MANY; i++)
+        add_own_jobs(batch, 1, 1 + i % (MANY / 2));
+    finish_all(KF_STATUS_OK);
+    assert_int_equal(asked[KF_DO_END].count, MANY);
+    assert_int_equal(nth(KF_DO_ASSIGN, 1).job.id, 1 + MANY / 2);
+}
+
 TEST(rechecks_go_on_while_the_fleet_keeps_changing)
 {
     struct kf_sched_host *host = add_host("a", 1, 0), *restless = add_host("b", 1, 0);
@@ -90,6 +102,7 @@ int main(void)
         SCHED_UNIT(equal_jobs_do_not_share_a_failure_nor_queue_up_for_it),
         SCHED_UNIT(a_cancel_goes_in_slices_and_finds_the_one_job_that_is_still_wanted),
         SCHED_UNIT(one_batch_may_name_every_gpu_of_a_fleet),
+        SCHED_UNIT(one_batch_may_hold_a_workspace_for_every_other_job),
         SCHED_UNIT(rechecks_go_on_while_the_fleet_keeps_changing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

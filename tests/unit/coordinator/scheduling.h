@@ -68,6 +68,10 @@ static inline struct kf_host_state *state_of(size_t slots, const char *device)
         KF_PUSH(&arena, &state->slots)->name = kf_arena_printf(&arena, "%zu", i);
         *KF_PUSH(&arena, &offer->slots) = (int64_t)i;
     }
+    struct kf_offer own = *offer;
+    own.kind = kf_kind_trace_own.name;
+    own.method = kf_kind_trace_own.method;
+    *KF_PUSH(&arena, &state->offers) = own;
     return state;
 }
 
@@ -103,6 +107,21 @@ static inline void add_jobs(struct kf_sched_batch *batch, size_t count, int64_t 
     while (count--) {
         job.id = ++last_id;
         memcpy(job.key.bytes, (int64_t[]){request, request ? 0 : job.id}, sizeof job.key.bytes);
+        kf_sched_add(sched, &job);
+    }
+}
+
+/* Jobs of the user's own code. Their keys start with `code`, which names their workspace. */
+static inline void add_own_jobs(struct kf_sched_batch *batch, size_t count, int64_t code)
+{
+    struct kf_sched_job job = {.batch = batch,
+                               .kind = &kf_kind_trace_own,
+                               .env = kf_env_hash(&(struct kf_env){.device = "H100"}),
+                               .timeout_s = 600};
+    memcpy(job.workspace.bytes, &code, sizeof code);
+    while (count--) {
+        job.id = ++last_id;
+        memcpy(job.key.bytes, (int64_t[]){code, job.id}, sizeof job.key.bytes);
         kf_sched_add(sched, &job);
     }
 }
