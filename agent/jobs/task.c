@@ -219,14 +219,15 @@ int kf_job_add_python(struct kf_job *job, struct kf_strings *words, const char *
 void kf_job_run(struct kf_job *job, const struct kf_job_command *command, kf_job_next *next)
 {
     struct kf_task *task = task_of(job);
-    task->order = (struct kf_order){.command = command->words,
-                                    .folder = command->folder ? command->folder : job->workspace,
+    struct kf_invocation launch = {.words = command->words,
+                                   .variables = command->variables,
+                                   .folder = command->folder ? command->folder : job->workspace,
+                                   .gpu = job->gpu};
+    launch = kf_launch(&job->arena, &job->stack->launcher, launch);
+    task->order = (struct kf_order){.command = launch.words,
+                                    .variables = launch.variables,
+                                    .folder = launch.folder,
                                     .joined = command->whole_output};
-    KF_EACH (entry, job->stack->variables)
-        *KF_PUSH(&job->arena, &task->order.variables) = *entry;
-    KF_EACH (entry, command->variables)
-        kf_variables_set(&job->arena, &task->order.variables, *entry);
-    kf_gpu_pin(&job->arena, job->gpu, &task->order.variables);
     /* A command has the GPU, and its memory, to itself. */
     struct kf_executor *executor = task->executor;
     if (job->gpu && executor->worker && executor->worker->used)

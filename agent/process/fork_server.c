@@ -53,6 +53,7 @@ void kf_fork_server_poll(struct kf_fork_server *server)
     if (!server->generation)
         return;
     struct kf_arena arena = {0};
+    const char *python = server->launcher->python;
     char packet[4096];
     struct greeting greeting = {0};
     ssize_t size = recv(server->fd_watch.fd, packet, sizeof packet, 0);
@@ -66,18 +67,17 @@ void kf_fork_server_poll(struct kf_fork_server *server)
     if (greeting.error) {
         give_up(server, greeting.error);
     } else if (size == 0 && server->ready) {
-        kf_log(KF_LOG_WARNING, "the fork server of %s has died", server->python);
+        kf_log(KF_LOG_WARNING, "the fork server of %s has died", python);
         kf_fork_server_stop(server);
     } else if (size == 0) {
         kf_capture_drain(&server->capture);
-        give_up(server,
-                kf_arena_printf(&arena,
-                                "%s ended before it had imported PyTorch%s; check that "
-                                "`import torch` works in it",
-                                server->python, kf_transcript_last_line(&server->output, &arena)));
+        give_up(server, kf_arena_printf(&arena,
+                                        "%s ended before it had imported PyTorch%s; check that "
+                                        "`import torch` works in it",
+                                        python, kf_transcript_last_line(&server->output, &arena)));
     } else if (!server->ready && kf_now_ms() - server->started_ms > KF_START_LIMIT_MS) {
-        give_up(server, kf_arena_printf(&arena, "%s did not import PyTorch within %d s",
-                                        server->python, KF_START_LIMIT_MS / 1000));
+        give_up(server, kf_arena_printf(&arena, "%s did not import PyTorch within %d s", python,
+                                        KF_START_LIMIT_MS / 1000));
     }
     kf_arena_done(&arena);
 }
@@ -105,10 +105,9 @@ static int start(struct kf_fork_server *server, struct kf_arena *arena, struct k
     int output = rc = kf_capture_open(&server->capture, host, err);
     /* For its supervisors: in a container it may find neither our path nor our process. */
     int self = open("/proc/self/exe", O_PATH | O_CLOEXEC);
-    struct kf_spawn spawn = {.argv = (char *[]){(char *)server->python, (char *)zip, NULL},
-                             .envp = kf_strings_vector(arena, server->variables),
-                             .fds = (int[]){-1, output, output, ends[1], self},
-                             .fd_count = 5};
+    struct kf_spawn spawn = kf_launch_python(arena, server->launcher, (const char *[]){zip, NULL});
+    spawn.fds = (int[]){-1, output, output, ends[1], self};
+    spawn.fd_count = 5;
     if (rc >= 0)
         rc = kf_children_spawn(host, &spawn, &server->pid, err);
     kf_close(&self);

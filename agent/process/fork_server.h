@@ -2,17 +2,17 @@
 #pragma once
 
 #include "agent/process/transcript.h"
+#include "lib/host/launcher.h"
 
 #include <sys/types.h>
 
 /* How long a Python may take to import PyTorch, or a worker to open its GPU. */
 #define KF_START_LIMIT_MS 300000
 
-/* Starts with the first three set and the rest zero. */
+/* Starts with the first two set and the rest zero. */
 struct kf_fork_server {
     struct kf_agent_host *host;
-    const char *python;
-    const struct kf_strings *variables;
+    const struct kf_launcher *launcher;
 
     int64_t generation; /* names this one process among all; 0 while there is none */
     int64_t started_ms, started_wall_ms;

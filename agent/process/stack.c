@@ -52,8 +52,8 @@ struct kf_live_stack *kf_live_stack_new(struct kf_agent_host *host, const struct
             *KF_PUSH(arena, &stack->variables) = *entry;
     stack->python = whole.python;
     put_python_on_path(stack);
-    stack->server = (struct kf_fork_server){
-        .host = host, .python = stack->python, .variables = &stack->variables};
+    stack->launcher = (struct kf_launcher){stack->python, &stack->variables};
+    stack->server = (struct kf_fork_server){.host = host, .launcher = &stack->launcher};
     return stack;
 }
 

@@ -28,6 +28,7 @@ struct kf_live_stack {
     struct kf_strings variables; /* all that its jobs get, but for the GPU masks */
     /* PATH=... for compilers. A caller gets those that its shell would, not its Python's. */
     const char *compiler_path;
+    struct kf_launcher launcher; /* every process of the stack starts through it */
     struct kf_fork_server server;
     struct kf_wrapper wrapper;
     struct kf_ring offers;

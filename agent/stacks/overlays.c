@@ -61,8 +61,9 @@ int kf_overlay_take(struct kf_ring *overlays, struct kf_live_stack *base, int64_
                                           .content = key,
                                           .compiler_path = base->compiler_path};
         overlay->python = kf_arena_strdup(&overlay->arena, base->python);
-        overlay->server = (struct kf_fork_server){
-            .host = base->host, .python = overlay->python, .variables = &overlay->variables};
+        overlay->launcher = (struct kf_launcher){overlay->python, &overlay->variables};
+        overlay->server =
+            (struct kf_fork_server){.host = base->host, .launcher = &overlay->launcher};
         if (gather_variables(overlay, assignment, err) < 0) {
             kf_live_stack_free(overlay);
             return -ENOENT;

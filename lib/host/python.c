@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "lib/host/disk_cache.h"
 #include "lib/host/fingerprint.h"
+#include "lib/host/launcher.h"
 #include "lib/host/variables.h"
 #include "proto/codec/json_codec.h"
 
@@ -154,9 +155,10 @@ struct kf_hash kf_python_view(struct kf_arena *arena, struct kf_bytes output)
 
 static int ask(struct kf_arena *arena, const char *path, struct answer *ret, struct kf_error *err)
 {
-    char *argv[] = {(char *)path, "-c", (char *)question, NULL};
+    struct kf_spawn spawn = kf_launch_python(arena, &(struct kf_launcher){.python = path},
+                                             (const char *[]){"-c", question, NULL});
     struct kf_bytes output;
-    int rc = kf_spawn_and_read(arena, &(struct kf_spawn){.argv = argv}, ASK_LIMIT_MS, &output, err);
+    int rc = kf_spawn_and_read(arena, &spawn, ASK_LIMIT_MS, &output, err);
     if (rc < 0)
         return rc;
     if (!parse_line(arena, output, "executable", &answer_table, ret) || ret->executable[0] != '/')
@@ -238,9 +240,10 @@ static int take(struct kf_arena *arena, const char *state_folder, const char *pa
     const char *zip = rc < 0 ? NULL : kf_worker_archive(arena, state_folder, err);
     if (!zip)
         return -EIO;
-    char *argv[] = {(char *)path, (char *)zip, "view", NULL};
+    struct kf_spawn spawn = kf_launch_python(arena, &(struct kf_launcher){.python = path},
+                                             (const char *[]){zip, "view", NULL});
     struct kf_bytes output = {0};
-    kf_spawn_and_read(arena, &(struct kf_spawn){.argv = argv}, ASK_LIMIT_MS, &output, NULL);
+    kf_spawn_and_read(arena, &spawn, ASK_LIMIT_MS, &output, NULL);
     stack->view = kf_python_view(arena, output);
     if (kf_hash_is_zero(stack->view))
         return kf_fail(err, -EINVAL, "%s enters a container that cannot run %s; mount %s there",
