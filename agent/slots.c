@@ -144,12 +144,14 @@ void kf_slots_obey(struct kf_slots *slots, const struct kf_orders *orders)
 }
 
 /* By number, not by id: in a container the driver's process ids are not ours. So it can be done
- * only while no job runs and none is dying, when the only process of ours is the slot's worker. */
+ * only while no job runs and none is dying, when the only processes of ours are the workers. */
 static void count_foreign_processes(struct kf_slots *slots, struct kf_slot *slot)
 {
-    struct kf_worker *worker = slot->executor.worker;
-    size_t ours = worker && worker->used && !worker->supervisor->ended;
+    size_t ours = kf_executor_gpu_processes(&slot->executor);
     size_t all = slot->gpu->vendor->count_processes(slot->gpu);
+    /* It may be a candidate's child, which must not block the GPU. The next count will tell. */
+    if (all > ours && !slot->foreign_processes && avoids_foreign_processes(slots))
+        kf_executor_drop_candidates(&slot->executor);
     slot->foreign_processes = all > ours ? all - ours : 0;
     slot->counted_ms = kf_now_ms();
     slots->host->offers_changed |= slot->foreign_processes > 0;
@@ -224,13 +226,14 @@ static void gather_group(struct kf_job *job, const struct kf_attempt *leader)
 {
     const struct kf_grouping *grouping = job->runner->family->grouping;
     const struct kf_worker *worker = leader->slot->executor.worker;
-    if (!grouping || grouping->kind != job->runner->kind || !worker ||
-        !worker->wants_group_members || job->foreign || leader->grouped ||
-        leader->assignment->urgent)
+    job->members_wanted = worker && worker->wants_group_members;
+    job->was_member = leader->grouped;
+    if (!grouping || leader->grouped || leader->assignment->urgent)
         return;
+    size_t most = grouping->most_members(job);
     int searched = 0;
     KF_RING_EACH (next, &leader->slot->queue, struct kf_attempt, ring) {
-        if (++searched > MOST_SEARCHED || job->group_members.count == grouping->most_members)
+        if (++searched > MOST_SEARCHED || job->group_members.count == most)
             return;
         void *request;
         if (next->grouped || !is_alike(next, leader) ||
@@ -403,6 +406,23 @@ static bool is_held_back(struct kf_slots *slots, struct kf_execution *execution)
     return kf_now_ms() < execution->held_until_ms;
 }
 
+/* Others may have the GPU while the job only builds. */
+static void advance_current(struct kf_slots *slots, struct kf_slot *slot)
+{
+    struct kf_task *task = slot->current.task;
+    kf_task_advance(task);
+    if (task->lock_use == KF_LOCK_LENT && slot->lock.held)
+        kf_device_lock_release(&slot->lock);
+    if (task->lock_use != KF_LOCK_WANTED)
+        return;
+    if (slot->lock.held || take_lock(slots, slot)) {
+        kf_task_return_lock(task);
+        kf_task_advance(task);
+    } else if (slot->lock_problem) {
+        kf_attempts_give_back(slots->attempts, abandon(slot));
+    }
+}
+
 static void advance(struct kf_slots *slots, struct kf_slot *slot)
 {
     if (slot->current.task && overlaps_probe(slots, slot, false))
@@ -410,7 +430,7 @@ static void advance(struct kf_slots *slots, struct kf_slot *slot)
     if (!slot->current.task)
         start_next(slots, slot);
     else if (!slot->current.held_until_ms)
-        kf_task_advance(slot->current.task);
+        advance_current(slots, slot);
     while (slot->current.task && slot->current.task->state != KF_TASK_RUNNING &&
            !is_held_back(slots, &slot->current)) {
         struct kf_execution ended = leave(slot);
@@ -472,6 +492,11 @@ void kf_slots_tick(struct kf_slots *slots)
         slot->lock_used |= slot->lock.held; /* it came when no job was left to take it */
         if (executor->worker && !worker_is_wanted(slots, executor->worker))
             kf_worker_dismiss(&executor->worker, executor);
+        for (size_t i = 0; i < KF_CANDIDATES; i++) {
+            struct kf_candidate *candidate = &executor->candidates[i];
+            if (!candidate->worker || !worker_is_wanted(slots, candidate->worker))
+                kf_executor_drop_candidate(executor, candidate);
+        }
     }
 }
 

@@ -8,7 +8,8 @@
  * 1. A slot runs one attempt at a time, with its group: the urgent first, and otherwise the oldest.
  * 2. A job starts only once the processes that were killed on its slot have gone.
  * 3. A job waits for its place in the CPU queue, and then, if it is timed or uses a GPU, for the
- *    device's lock. The lock is released between jobs, so that other agents get their chance.
+ *    device's lock. The lock is released between jobs, so that other agents get their chance, and
+ *    while a job only builds.
  * 4. A job starts under an offer that was verified in the last 100 ms. It is reported only if that
  *    same offer still stands after it. Otherwise it is given back, and so is its group.
  * 5. In a fleet, no job starts on a GPU where the last count found a foreign process, unless the

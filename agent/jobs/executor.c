@@ -14,6 +14,45 @@ bool kf_executor_clear(const struct kf_executor *executor)
     return !kf_children_remain(executor->host, executor);
 }
 
+struct kf_candidate *kf_executor_candidate(struct kf_executor *executor, struct kf_hash workspace,
+                                           bool of_baseline)
+{
+    struct kf_candidate *all = executor->candidates, *oldest = all;
+    for (struct kf_candidate *each = all; each < all + KF_CANDIDATES; each++) {
+        if (kf_hash_equal(each->workspace, workspace) && each->of_baseline == of_baseline)
+            return each;
+        if (!each->worker || (oldest->worker && each->worker->used_ms < oldest->worker->used_ms))
+            oldest = each;
+    }
+    return oldest;
+}
+
+void kf_executor_drop_candidate(struct kf_executor *executor, struct kf_candidate *candidate)
+{
+    kf_worker_dismiss(&candidate->worker, executor);
+    kf_transfer_abandon(&candidate->files);
+    *candidate = (struct kf_candidate){0};
+}
+
+void kf_executor_drop_candidates(struct kf_executor *executor)
+{
+    for (size_t i = 0; i < KF_CANDIDATES; i++)
+        kf_executor_drop_candidate(executor, &executor->candidates[i]);
+}
+
+static bool may_hold_context(const struct kf_worker *worker)
+{
+    return worker && worker->used && !worker->supervisor->ended;
+}
+
+size_t kf_executor_gpu_processes(const struct kf_executor *executor)
+{
+    size_t count = may_hold_context(executor->worker);
+    for (size_t i = 0; i < KF_CANDIDATES; i++)
+        count += may_hold_context(executor->candidates[i].worker);
+    return count;
+}
+
 void kf_executor_stop_commands(struct kf_executor *executor)
 {
     kf_capture_drain(&executor->out);
@@ -73,6 +112,7 @@ void kf_executor_tidy_scratch(struct kf_executor *executor)
 void kf_executor_done(struct kf_executor *executor)
 {
     kf_worker_dismiss(&executor->worker, executor);
+    kf_executor_drop_candidates(executor);
     kf_executor_stop_commands(executor);
     if (executor->scratch_ready)
         rmdir(executor->scratch);

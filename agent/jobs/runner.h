@@ -1,9 +1,10 @@
 /* How the agent runs one kind of job. Each family of kinds has a file here.
  *
  * A runner never waits. Each of its functions does exactly one of two things: it begins a step
- * (kf_job_run, kf_job_ask, kf_job_pause or kf_job_await_worker), naming the function that goes on
- * afterwards; or it ends the job (kf_job_finish, kf_job_found or kf_job_fail). A job may be
- * abandoned between any two of them, so all that a runner keeps must live in the job's arena. */
+ * (kf_job_run, kf_job_ask, kf_job_ask_candidate, kf_job_pause or kf_job_await_worker), naming the
+ * function that goes on afterwards; or it ends the job (kf_job_finish, kf_job_found or
+ * kf_job_fail). A job may be abandoned between any two of them, so all that a runner keeps must
+ * live in the job's arena. */
 #pragma once
 
 #include "agent/process/stack.h"
@@ -33,9 +34,13 @@ struct kf_job {
     struct kf_hash env_hash;
     /* Gives the paths that the probe of its offer watches. They last until its next step. */
     const struct kf_strings *(*offer_watch)(const struct kf_job *job);
-    const char *workspace; /* the job's own copy of the request's workspace, if it has one */
-    bool foreign;          /* a foreign process is on the GPU */
-    /* Those that the runner has said may go with it. Listed only if the worker wants them. */
+    /* The job's own copy of the request's workspace, unless it has none or only candidates need it.
+     */
+    const char *workspace;
+    bool foreign;        /* a foreign process is on the GPU */
+    bool was_member;     /* of an earlier job's group */
+    bool members_wanted; /* by the slot's worker */
+    /* Those that the runner has said may go with it. */
     struct {
         KF_LIST(struct kf_group_member);
     } group_members;
@@ -46,8 +51,7 @@ struct kf_job {
 };
 
 struct kf_grouping {
-    const struct kf_kind *kind; /* the family's other kinds run alone */
-    size_t most_members;
+    size_t (*most_members)(const struct kf_job *job);
     bool (*may_join)(const struct kf_job *job, const void *request);
     /* Called once the job has left its slot. False has the group member run again. */
     bool (*report)(struct kf_job *job, const struct kf_group_member *member, struct kf_report *ret);
@@ -103,6 +107,15 @@ void kf_job_run(struct kf_job *job, const struct kf_job_command *command, kf_job
 /* Sends the slot's Python worker one line of JSON, which must last as long as the job. If that
  * worker is not in the job's environment, the job is given back instead. */
 void kf_job_ask(struct kf_job *job, struct kf_bytes line, kf_job_next *next);
+/* The same for the slot's candidate for the request's workspace, which is started if need be.
+ * `order` is JSON. Meanwhile the slot's worker awaits its next line. */
+struct kf_candidate_order {
+    struct kf_bytes order;
+    bool of_baseline;
+    bool off_device; /* it only builds, so others may have the GPU's lock meanwhile */
+};
+void kf_job_ask_candidate(struct kf_job *job, struct kf_candidate_order order, kf_job_next *next);
+void kf_job_retire_candidate(struct kf_job *job, bool of_baseline);
 /* Does nothing for a while, which does not count against the time-out. */
 void kf_job_pause(struct kf_job *job, int64_t ms, kf_job_next *next);
 /* Says whether the slot's later jobs are told of their group members, while this worker lives. */

@@ -1,9 +1,11 @@
 #include "agent/jobs/task.h"
 
 #include "common/clock.h"
+#include "common/json.h"
 #include "lib/host/python.h"
 #include "lib/host/variables.h"
 
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -12,6 +14,19 @@ enum { MAX_WORKER_STARTS = 3, DYING_MS = 5000 };
 static struct kf_task *task_of(struct kf_job *job)
 {
     return KF_CONTAINER(job, struct kf_task, job);
+}
+
+static struct kf_worker **asked_worker(struct kf_task *task)
+{
+    return task->candidate ? &task->candidate->worker : &task->executor->worker;
+}
+
+static void dismiss_asked_worker(struct kf_task *task)
+{
+    if (task->candidate)
+        kf_executor_drop_candidate(task->executor, task->candidate);
+    else
+        kf_worker_dismiss(&task->executor->worker, task->executor);
 }
 
 struct kf_task *kf_task_new(struct kf_executor *executor, struct kf_live_stack *stack,
@@ -32,32 +47,49 @@ void kf_job_allow(struct kf_job *job, double seconds)
     task_of(job)->left_ms = (int64_t)(KF_MIN(seconds, 1e9) * KF_SECOND) + 1;
 }
 
+static void await_start(struct kf_task *task, enum kf_step step)
+{
+    task->step = step;
+    task->deadline_ms = kf_now_ms() + KF_START_LIMIT_MS + KF_SECOND;
+}
+
 static void begin_files_step(struct kf_task *task)
 {
     task->step = KF_STEP_FILES;
     task->deadline_ms = INT64_MAX;
 }
 
+static struct kf_transfer *start_inward(struct kf_job *job)
+{
+    struct kf_transfer *transfer = kf_transfer_new(job->host);
+    transfer->workspace = job->runner->kind->workspace(job->request);
+    transfer->folder = kf_arena_printf(&transfer->arena, "%s/scratch/job-%.16s", job->host->folder,
+                                       kf_hash_hex(kf_hash_random()).text);
+    kf_transfer_start(transfer, kf_unpack_workspace);
+    begin_files_step(task_of(job));
+    return transfer;
+}
+
 void kf_task_enter(struct kf_task *task)
 {
     struct kf_job *job = &task->job;
     const struct kf_kind *kind = job->runner->kind;
-    if (!kind->workspace || kf_hash_is_zero(kind->workspace(job->request))) {
+    if (!kind->workspace || kind->stays_warm || kf_hash_is_zero(kind->workspace(job->request)))
         job->runner->family->start(job);
-        return;
-    }
-    struct kf_transfer *transfer = task->files.inward = kf_transfer_new(job->host);
-    transfer->workspace = kind->workspace(job->request);
-    transfer->folder = kf_arena_printf(&transfer->arena, "%s/scratch/job-%.16s", job->host->folder,
-                                       kf_hash_hex(kf_hash_random()).text);
-    kf_transfer_start(transfer, kf_unpack_workspace);
-    begin_files_step(task);
+    else
+        task->files.inward = start_inward(job);
 }
 
-static bool advance_inward(struct kf_job *job, struct kf_transfer *transfer)
+static bool advance_inward(struct kf_task *task)
 {
+    struct kf_job *job = &task->job;
+    struct kf_transfer *transfer = task->candidate ? task->candidate->files : task->files.inward;
     if (!kf_transfer_done(transfer))
         return false;
+    if (transfer->rc == 0 && task->candidate) {
+        await_start(task, KF_STEP_QUESTION);
+        return true;
+    }
     if (transfer->rc == 0) {
         job->workspace = transfer->folder;
         job->runner->family->start(job);
@@ -170,11 +202,10 @@ const char *kf_job_scratch(struct kf_job *job, struct kf_error *err)
 
 static void begin_step(struct kf_task *task, enum kf_step step, kf_job_next *next)
 {
-    task->step = step;
     task->next = next;
     task->under_way = false;
     task->worker_starts = 0;
-    task->deadline_ms = kf_now_ms() + KF_START_LIMIT_MS + KF_SECOND;
+    await_start(task, step);
 }
 
 static void get_under_way(struct kf_task *task)
@@ -189,6 +220,9 @@ static bool end_step(struct kf_task *task, struct kf_outcome outcome)
     if (task->under_way)
         task->left_ms = task->deadline_ms - kf_now_ms();
     task->under_way = false;
+    task->candidate = NULL;
+    if (task->lock_use == KF_LOCK_LENT)
+        task->lock_use = KF_LOCK_WANTED;
     outcome.out = &task->out;
     outcome.err = &task->err;
     task->next(&task->job, &outcome);
@@ -232,6 +266,8 @@ void kf_job_run(struct kf_job *job, const struct kf_job_command *command, kf_job
     struct kf_executor *executor = task->executor;
     if (job->gpu && executor->worker && executor->worker->used)
         kf_worker_dismiss(&executor->worker, executor);
+    if (job->gpu)
+        kf_executor_drop_candidates(executor);
     begin_step(task, KF_STEP_COMMAND, next);
 }
 
@@ -277,6 +313,54 @@ void kf_job_ask(struct kf_job *job, struct kf_bytes line, kf_job_next *next)
     begin_step(task_of(job), KF_STEP_QUESTION, next);
 }
 
+static bool serves(const struct kf_candidate *candidate, struct kf_job *job, bool of_baseline)
+{
+    return kf_hash_equal(candidate->workspace, job->runner->kind->workspace(job->request)) &&
+           candidate->of_baseline == of_baseline;
+}
+
+void kf_job_ask_candidate(struct kf_job *job, struct kf_candidate_order order, kf_job_next *next)
+{
+    struct kf_task *task = task_of(job);
+    struct kf_hash workspace = job->runner->kind->workspace(job->request);
+    struct kf_candidate *candidate =
+        kf_executor_candidate(task->executor, workspace, order.of_baseline);
+    struct kf_worker *worker = candidate->worker;
+    begin_step(task, KF_STEP_QUESTION, next);
+    if (!serves(candidate, job, order.of_baseline) || !worker || kf_worker_ended(worker) ||
+        worker->generation != job->stack->server.generation) {
+        kf_executor_drop_candidate(task->executor, candidate);
+        *candidate = (struct kf_candidate){workspace, order.of_baseline, start_inward(job), NULL};
+    }
+    task->candidate = candidate;
+    task->worker_waits = true;
+    task->lock_use = order.off_device && job->gpu ? KF_LOCK_LENT : KF_LOCK_KEPT;
+    struct kf_buf line = {0};
+    kf_buf_puts(&line, "{\"folder\":");
+    kf_json_put_text(&line, candidate->files->folder);
+    kf_buf_puts(&line, ",\"tool_version\":");
+    kf_json_put_text(&line, job->env->tool_version);
+    kf_buf_puts(&line, ",\"order\":");
+    kf_buf_add(&line, order.order.data, order.order.size);
+    kf_buf_putc(&line, '}');
+    task->question = kf_buf_finish(&line, &job->arena);
+}
+
+void kf_job_retire_candidate(struct kf_job *job, bool of_baseline)
+{
+    struct kf_executor *executor = task_of(job)->executor;
+    struct kf_candidate *candidate =
+        kf_executor_candidate(executor, job->runner->kind->workspace(job->request), of_baseline);
+    if (serves(candidate, job, of_baseline))
+        kf_executor_drop_candidate(executor, candidate);
+}
+
+void kf_task_return_lock(struct kf_task *task)
+{
+    task->lock_use = KF_LOCK_KEPT;
+    await_start(task, task->step);
+}
+
 void kf_job_await_worker(struct kf_job *job, kf_job_next *next)
 {
     begin_step(task_of(job), KF_STEP_HELLO, next);
@@ -298,15 +382,15 @@ void kf_job_want_group_members(struct kf_job *job, bool wanted)
 void kf_job_retire_worker(struct kf_job *job)
 {
     struct kf_executor *executor = task_of(job)->executor;
-    kf_worker_dismiss(&executor->worker, executor);
+    dismiss_asked_worker(task_of(job));
     /* Its successor gets ready while it dies. A failure shows when that one is needed. */
-    if (job->request && job->stack->server.ready)
+    if (job->request && job->stack->server.ready && !executor->worker)
         kf_worker_start(&job->stack->server, job->gpu, &executor->worker, NULL);
 }
 
 struct kf_env kf_job_worker_env(struct kf_job *job)
 {
-    const struct kf_env *said = &task_of(job)->executor->worker->hello->environment;
+    const struct kf_env *said = &(*asked_worker(task_of(job)))->hello->environment;
     struct kf_env env = *(struct kf_env *)kf_table_clone(&job->arena, &kf_env_table, said);
     env.variables =
         kf_variables_recorded(&job->arena, &env.variables, &job->stack->given.variables);
@@ -341,7 +425,7 @@ static bool worker_is_as_offered(struct kf_job *job, struct kf_worker *worker)
 
 static bool end_as_mismatched(struct kf_task *task)
 {
-    kf_worker_dismiss(&task->executor->worker, task->executor);
+    dismiss_asked_worker(task);
     task->state = KF_TASK_MISMATCHED;
     return true;
 }
@@ -350,7 +434,7 @@ static bool end_as_mismatched(struct kf_task *task)
 static bool blame_variables(struct kf_task *task, const char *why)
 {
     why = kf_arena_printf(&task->job.arena, "with its --env, %s", why);
-    kf_worker_dismiss(&task->executor->worker, task->executor);
+    dismiss_asked_worker(task);
     return end_step(task, (struct kf_outcome){.failure = why, .status = KF_STATUS_ERROR});
 }
 
@@ -371,10 +455,10 @@ static bool start_worker(struct kf_task *task)
         return crash_step(task, "no Python with PyTorch was found; install PyTorch, or name a "
                                 "Python that has it with --python or in the inventory");
     task->worker_starts++;
-    int rc = kf_worker_start(&job->stack->server, job->gpu, &task->executor->worker, &err);
+    int rc = kf_worker_start(&job->stack->server, job->gpu, asked_worker(task), &err);
     if (rc < 0)
         return crash_step(task, err.text);
-    task->executor->worker->capture.sink = &job->log;
+    (*asked_worker(task))->capture.sink = &job->log;
     task->since_wall_ms = KF_MIN(task->since_wall_ms, job->stack->server.started_wall_ms);
     return false;
 }
@@ -384,7 +468,7 @@ static bool replace_worker(struct kf_task *task)
 {
     struct kf_executor *executor = task->executor;
     struct kf_job *job = &task->job;
-    const struct kf_worker *worker = executor->worker;
+    const struct kf_worker *worker = *asked_worker(task);
     const char *why = NULL;
     kf_fork_server_poll(&job->stack->server);
     if (task->worker_starts && job->stack->server.failure && job->stack->base)
@@ -398,14 +482,14 @@ static bool replace_worker(struct kf_task *task)
     } else if (task->worker_starts >= MAX_WORKER_STARTS) {
         why = cause_of_death(job, worker);
     }
-    kf_worker_dismiss(&executor->worker, executor);
+    kf_worker_dismiss(asked_worker(task), executor);
     return why ? crash_step(task, why) : start_worker(task);
 }
 
 static bool advance_to_worker(struct kf_task *task)
 {
     struct kf_job *job = &task->job;
-    struct kf_worker *worker = task->executor->worker;
+    struct kf_worker *worker = *asked_worker(task);
     if (!worker)
         return start_worker(task);
     bool current = worker->generation == job->stack->server.generation;
@@ -429,6 +513,9 @@ static bool advance_to_worker(struct kf_task *task)
     }
     if (kf_executor_clear(task->executor)) {
         get_under_way(task);
+        task->worker_waits = task->candidate;
+        if (task->candidate)
+            kf_supervisor_signal(worker->supervisor, SIGCONT);
         kf_worker_send(worker, task->question);
     }
     return false;
@@ -466,12 +553,15 @@ static const char *kernel_fault(struct kf_job *job)
 
 static bool advance_question(struct kf_task *task)
 {
-    struct kf_worker *worker = task->executor->worker;
+    struct kf_worker *worker = *asked_worker(task);
     struct kf_outcome outcome = {0};
     bool ended = kf_worker_ended(worker);
-    while (kf_worker_receive(worker, &task->job.arena, &outcome.answer))
-        if (!keep_for_group_member(&task->job, outcome.answer))
+    while (kf_worker_receive(worker, &task->job.arena, &outcome.answer)) {
+        if (task->candidate)
+            kf_supervisor_signal(worker->supervisor, SIGSTOP);
+        if (task->candidate || !keep_for_group_member(&task->job, outcome.answer))
             return end_step(task, outcome);
+    }
     if (!ended)
         return false;
     const char *why = cause_of_death(&task->job, worker), *fault = kernel_fault(&task->job);
@@ -504,8 +594,7 @@ static bool advance_step(struct kf_task *task)
     if (task->step == KF_STEP_PAUSE)
         return false;
     if (task->step == KF_STEP_FILES)
-        return task->files.result ? advance_outward(task)
-                                  : advance_inward(&task->job, task->files.inward);
+        return task->files.result ? advance_outward(task) : advance_inward(task);
     if (task->step == KF_STEP_COMMAND)
         return advance_command(task);
     return task->under_way ? advance_question(task) : advance_to_worker(task);
@@ -513,7 +602,7 @@ static bool advance_step(struct kf_task *task)
 
 void kf_task_advance(struct kf_task *task)
 {
-    while (task->state == KF_TASK_RUNNING) {
+    while (task->state == KF_TASK_RUNNING && task->lock_use != KF_LOCK_WANTED) {
         if (advance_step(task) || (kf_now_ms() >= task->deadline_ms && expire(task)))
             continue;
         kf_wake_at(task->job.host, task->deadline_ms);
@@ -526,13 +615,18 @@ void kf_task_vacate(struct kf_task *task)
     struct kf_executor *executor = task->executor;
     if (!executor)
         return;
+    if (task->candidate)
+        dismiss_asked_worker(task);
     task->executor = NULL;
+    for (size_t i = 0; i < KF_CANDIDATES; i++)
+        if (executor->candidates[i].worker)
+            executor->candidates[i].worker->capture.sink = NULL;
     executor->out.sink = executor->err.sink = NULL;
     if (executor->worker)
         executor->worker->capture.sink = NULL;
     if (task->under_way && task->step == KF_STEP_COMMAND)
         kf_executor_stop_commands(executor);
-    else if (task->under_way)
+    else if (task->under_way || task->worker_waits)
         kf_worker_dismiss(&executor->worker, executor);
     kf_transfer_abandon(&task->files.outward);
     kf_transfer_abandon(&task->files.inward);

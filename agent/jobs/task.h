@@ -6,7 +6,9 @@
  *    KF_START_LIMIT_MS, and a step that moves files has no limit.
  * 3. No command or question is sent while a process that was killed on the executor remains.
  * 4. A question goes only to a worker of the stack's current fork server, and only if the worker's
- *    environment is the job's. */
+ *    environment is the job's.
+ * 5. A candidate is stopped unless it is being asked, so nothing of it runs beside other timings.
+ * 6. A task that has lent the GPU's lock takes no further step until its owner has it back. */
 #pragma once
 
 #include "agent/files/transfers.h"
@@ -20,6 +22,8 @@ enum kf_task_state {
 };
 
 enum kf_step { KF_STEP_COMMAND, KF_STEP_QUESTION, KF_STEP_HELLO, KF_STEP_FILES, KF_STEP_PAUSE };
+
+enum kf_lock_use { KF_LOCK_KEPT, KF_LOCK_LENT, KF_LOCK_WANTED };
 
 struct kf_task_files {
     struct kf_transfer *inward; /* kept while the job runs, as it owns the workspace's folder */
@@ -36,12 +40,15 @@ struct kf_task {
     struct kf_env found;
     bool unlike_device;    /* the mismatch: a worker started, but found something else */
     int64_t since_wall_ms; /* what it saw may have been loaded as early as this */
+    enum kf_lock_use lock_use;
 
     /* The rest is task.c's own. */
     struct kf_executor *executor;
     enum kf_step step;
     kf_job_next *next;
-    bool under_way; /* the step's command or question has been sent */
+    struct kf_candidate *candidate; /* whom the step asks; NULL for the executor's own worker */
+    bool worker_waits;              /* for the reply of a candidate */
+    bool under_way;                 /* the step's command or question has been sent */
     int64_t deadline_ms, left_ms;
     int worker_starts;
     bool used_scratch;
@@ -57,6 +64,7 @@ struct kf_task *kf_task_new(struct kf_executor *executor, struct kf_live_stack *
 /* Starts the runner, once the request's workspace is in place. */
 void kf_task_enter(struct kf_task *task);
 void kf_task_advance(struct kf_task *task);
+void kf_task_return_lock(struct kf_task *task);
 /* Kills what it still runs and leaves the executor to the next. Its results stay. */
 void kf_task_vacate(struct kf_task *task);
 /* Vacates if need be. Takes NULL. */

@@ -1,11 +1,15 @@
 /* Has a worker measure a trace, and then any ceiling that its roofline lacks. With --ncu, a
  * profiler then reads the counters in another process, so the timing is that of a plain trace.
  *
- * A worker that finds traces light is sent the like ones that follow, to measure together. */
+ * A worker that finds traces light is sent the like ones that follow, to measure together. For
+ * a user's own code the worker is the judge. Its orders go to candidates, whose replies go back to
+ * it alone, and the like jobs that follow are built with this one. */
 #include "proto/kinds/trace.h"
 
 #include "agent/jobs/profile.h"
+#include "common/json.h"
 #include "common/log.h"
+#include "common/scan.h"
 #include "common/text.h"
 #include "lib/analysis/reports/report.h"
 #include "lib/analysis/roofline.h"
@@ -13,6 +17,7 @@
 #include "proto/codec/json_codec.h"
 
 enum { CEILING_LIMIT_S = 120, CEILING_TRIES = 3, MOST_GROUP_MEMBERS = 23, GROUP_LIMIT_S = 10 };
+enum { CLOSING_S = 10 }; /* for the judge, once a candidate has used up the time */
 
 struct group_member {
     const char *id;
@@ -30,8 +35,8 @@ struct question {
     struct {
         KF_LIST(struct group_member);
     } group_members;
-    const char *folder; /* of the user's own modules */
-    const char *tool_version;
+    bool own;   /* it has a workspace */
+    bool built; /* with an earlier job */
     const char *ceiling;
     struct kf_opt_int cache_bytes;
     bool foreign;
@@ -40,8 +45,8 @@ static const struct kf_field question_fields[] = {
     {KF_FIELD(question, id)},
     {KF_FIELD_OPTIONAL(question, trace, kf_trace_request)},
     {KF_FIELD_LIST(question, group_members, group_member)},
-    {KF_FIELD(question, folder)},
-    {KF_FIELD(question, tool_version)},
+    {KF_FIELD(question, own)},
+    {KF_FIELD(question, built)},
     {KF_FIELD(question, ceiling)},
     {KF_FIELD(question, cache_bytes)},
     {KF_FIELD(question, foreign)},
@@ -52,6 +57,7 @@ struct answer {
     enum kf_status status;
     const char *error;
     bool bad_input, retire, disturbed;
+    struct kf_strings retired_roles;
     bool groupable;  /* the worker wants group members */
     double share_ms; /* of its group's time */
     struct kf_strings flags;
@@ -64,6 +70,7 @@ static const struct kf_field answer_fields[] = {
     {KF_FIELD(answer, error)},
     {KF_FIELD(answer, bad_input)},
     {KF_FIELD(answer, retire)},
+    {KF_FIELD(answer, retired_roles)},
     {KF_FIELD(answer, disturbed)},
     {KF_FIELD(answer, groupable)},
     {KF_FIELD(answer, share_ms)},
@@ -94,7 +101,6 @@ static void ask(struct kf_job *job, struct question question, kf_job_next *next)
 {
     question.cache_bytes = kf_peaks_cache_bytes(job->host->peaks, job->env);
     question.foreign = job->foreign;
-    question.tool_version = job->env->tool_version;
     struct kf_buf line = {0};
     kf_json_put_struct(&line, &question_table, &question);
     kf_job_ask(job, kf_buf_finish(&line, &job->arena), next);
@@ -110,6 +116,8 @@ static struct answer read_answer(struct kf_job *job, const struct kf_outcome *ou
             .status = KF_STATUS_CRASHED,
             .error = kf_arena_printf(&job->arena, "the worker's answer: %s", err.text),
             .retire = true};
+    KF_EACH (role, answer.retired_roles)
+        kf_job_retire_candidate(job, kf_text_equal(*role, "baseline"));
     if (answer.retire)
         kf_job_retire_worker(job);
     return answer;
@@ -236,6 +244,7 @@ static struct kf_report report_of(const struct answer *answer)
                               .error = answer->error,
                               .bad_input = answer->bad_input,
                               .disturbed = answer->disturbed,
+                              .groupable = answer->groupable,
                               .flags = answer->flags,
                               .clock_mhz = answer->clock_mhz,
                               .elapsed_ms = answer->share_ms};
@@ -257,9 +266,41 @@ static void accept_answer(struct kf_job *job, struct answer answer)
     find_ceilings(job);
 }
 
+static kf_job_next on_traced;
+
+/* A candidate's own line follows "=". Only "!" says that the candidate has gone, and why. */
+static void on_obeyed(struct kf_job *job, const struct kf_outcome *outcome)
+{
+    struct kf_buf line = {0};
+    if (outcome->failure) {
+        kf_buf_printf(&line, "!{\"status\":\"%s\",\"error\":", kf_status_names[outcome->status]);
+        kf_json_put_text(&line, outcome->failure);
+        kf_buf_putc(&line, '}');
+        kf_job_allow(job, CLOSING_S);
+    } else {
+        kf_buf_putc(&line, '=');
+        kf_buf_add(&line, outcome->answer.data, outcome->answer.size - 1);
+    }
+    kf_job_ask(job, kf_buf_finish(&line, &job->arena), on_traced);
+}
+
+/* A judge's order comes after its words: a role, and perhaps "new" and "build". */
 static void on_traced(struct kf_job *job, const struct kf_outcome *outcome)
 {
-    accept_answer(job, read_answer(job, outcome));
+    const char *line = outcome->answer.data;
+    const char *json = outcome->failure ? NULL : memchr(line, '{', outcome->answer.size);
+    if (!json || json == line) {
+        accept_answer(job, read_answer(job, outcome));
+        return;
+    }
+    size_t length = (size_t)(json - line);
+    const char *words = kf_arena_printf(&job->arena, "%.*s", (int)length, line);
+    struct kf_candidate_order order = {{json, outcome->answer.size - length - 1},
+                                       .of_baseline = kf_word_among("baseline", words),
+                                       .off_device = kf_word_among("build", words)};
+    if (kf_word_among("new", words))
+        kf_job_retire_candidate(job, order.of_baseline);
+    kf_job_ask_candidate(job, order, on_obeyed);
 }
 
 static const char *id_of(struct kf_job *job, struct kf_hash token)
@@ -269,8 +310,10 @@ static const char *id_of(struct kf_job *job, struct kf_hash token)
 
 static struct question trace_question(struct kf_job *job)
 {
-    return (struct question){
-        .id = id_of(job, job->token), .trace = job->request, .folder = job->workspace};
+    return (struct question){.id = id_of(job, job->token),
+                             .trace = job->request,
+                             .own = job->runner->kind->workspace,
+                             .built = job->was_member};
 }
 
 /* Nobody can tell which of a group failed or printed, so then each is measured alone. */
@@ -295,15 +338,23 @@ static void start(struct kf_job *job)
     KF_EACH (member, job->group_members)
         *KF_PUSH(&job->arena, &question.group_members) =
             (struct group_member){id_of(job, member->token), member->request};
-    if (question.group_members.count)
+    bool together = question.group_members.count && !question.own;
+    if (together)
         kf_job_allow(job, KF_MIN(job->timeout_s, GROUP_LIMIT_S));
-    ask(job, question, question.group_members.count ? on_group_traced : on_traced);
+    ask(job, question, together ? on_group_traced : on_traced);
+}
+
+static size_t most_members(const struct kf_job *job)
+{
+    const struct kf_kind *kind = job->runner->kind;
+    bool wanted = kind == &kf_kind_trace && job->members_wanted && !job->foreign;
+    return wanted || kind->stays_warm ? MOST_GROUP_MEMBERS : 0;
 }
 
 static bool may_join(const struct kf_job *job, const void *request)
 {
     const struct kf_trace_request *leader = job->request, *member = request;
-    return kf_text_equal(leader->expression, member->expression);
+    return kf_hash_equal(leader->workspace, member->workspace);
 }
 
 static bool report_group_member(struct kf_job *job, const struct kf_group_member *member,
@@ -326,7 +377,6 @@ static bool report_group_member(struct kf_job *job, const struct kf_group_member
     return ret->result.size <= KF_MAX_RESULT;
 }
 
-static const struct kf_grouping grouping = {&kf_kind_trace, MOST_GROUP_MEMBERS, may_join,
-                                            report_group_member};
+static const struct kf_grouping grouping = {most_members, may_join, report_group_member};
 
 const struct kf_family_runner kf_trace_runner = {probe, start, &grouping};

@@ -259,6 +259,12 @@ int kf_supervisor_order(struct kf_supervisor *supervisor, const struct kf_order 
     return rc;
 }
 
+void kf_supervisor_signal(struct kf_supervisor *supervisor, int number)
+{
+    if (!kf_supervisor_gone(supervisor))
+        send(supervisor->fd_watch.fd, &(unsigned char){(unsigned char)number}, 1, MSG_NOSIGNAL);
+}
+
 void kf_supervisor_dismiss(struct kf_agent_host *host, struct kf_supervisor **supervisor,
                            const void *owner)
 {

@@ -43,6 +43,7 @@ int kf_supervisor_start(struct kf_agent_host *host, int out_fd, int err_fd,
                         struct kf_supervisor **ret, struct kf_error *err);
 int kf_supervisor_order(struct kf_supervisor *supervisor, const struct kf_order *order,
                         struct kf_error *err);
+void kf_supervisor_signal(struct kf_supervisor *supervisor, int number);
 static inline bool kf_supervisor_gone(const struct kf_supervisor *supervisor)
 {
     return !supervisor->fd_watch.event;

@@ -80,11 +80,22 @@ static void kill_children(void)
     kf_arena_done(&arena);
 }
 
+/* False if the agent has dismissed us instead. */
+static bool pass_on_signal(pid_t pid)
+{
+    unsigned char number;
+    if (recv(KF_SUPERVISOR_FD, &number, 1, 0) != 1)
+        return false;
+    if (kill(-pid, number) < 0)
+        kill(pid, number);
+    return true;
+}
+
 static void wait_and_kill(int signals, struct child *child)
 {
     bool left = child->pid != 0, dismissed = false;
     while (left && !dismissed && (left = reap(child)) && child->pid)
-        dismissed = await(signals, KF_SUPERVISOR_FD, -1);
+        dismissed = await(signals, KF_SUPERVISOR_FD, -1) && !pass_on_signal(child->pid);
     for (int pause_ms = 1; left; pause_ms = KF_MIN(2 * pause_ms, 500)) {
         kill_children();
         await(signals, -1, pause_ms);

@@ -6,7 +6,8 @@
  *   supervise sha256 PATH  prints a file's hash, which may take long too; it runs as a command
  *
  * It sends a kf_process_end once the process and all that it started are gone. When the agent shuts
- * its side, or dies, it kills them all first. */
+ * its side, or dies, it kills them all first. Until then, a packet of one byte is a signal for the
+ * process and the group that it leads. */
 #pragma once
 
 #include "proto/codec/pack.h"

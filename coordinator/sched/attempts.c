@@ -271,9 +271,13 @@ static void finish(struct kf_sched *sched, struct job *job, const struct kf_repo
     kf_job_free(sched, job);
 }
 
-static void learn_duration(struct kf_sched *sched, struct attempt *attempt, double elapsed_ms)
+static void learn_duration(struct kf_sched *sched, struct attempt *attempt,
+                           const struct kf_report *report)
 {
     struct flow *flow = attempt->job->flow;
+    double elapsed_ms = report->elapsed_ms;
+    flow->groupable = report->groupable;
+    flow->route->groupable |= report->groupable;
     elapsed_ms = elapsed_ms > 0.05 ? KF_MIN(elapsed_ms, 1e9) : 0.05;
     kf_charge(sched, attempt->slot->host, attempt->job, elapsed_ms - attempt->estimate_ms);
     flow->estimate_ms = flow->measured ? (flow->estimate_ms + elapsed_ms) / 2 : elapsed_ms;
@@ -300,7 +304,7 @@ void kf_sched_report(struct kf_sched *sched, struct kf_sched_host *host,
         return;
     }
     if (!report->interrupted)
-        learn_duration(sched, attempt, report->elapsed_ms);
+        learn_duration(sched, attempt, report);
     if (report->status == KF_STATUS_TIMEOUT && attempt->inherited &&
         report->elapsed_ms < job->timeout_s * 1000) {
         job->attempts--; /* the limit was that of the job it took over from */

@@ -21,9 +21,16 @@ void kf_wake_slot(struct kf_sched *sched, struct kf_sched_slot *slot)
         kf_ring_push_back(slot->held ? &sched->busy : &sched->idle, &slot->in_with_room);
 }
 
+bool kf_goes_in_bunches(const struct flow *flow)
+{
+    /* Of quicker jobs, a slot holds as many anyway. */
+    bool too_few = flow->groupable && flow->estimate_ms * BUNCH_JOBS > 2 * AHEAD_MS;
+    return (flow->route->kind->stays_warm || too_few) && !flow->batch->urgent;
+}
+
 void kf_count_idle(struct route *route)
 {
-    if (!route->kind->stays_warm)
+    if (!route->kind->stays_warm && !route->groupable)
         return;
     route->idle = 0;
     KF_RING_EACH (link, &route->links, struct link, in_route)
@@ -257,7 +264,8 @@ static void take_turn(struct kf_sched_slot *slot, const struct choice *choice)
     if (choice->rank != NEW_TURN)
         return;
     slot->turn = flow;
-    slot->turn_left_ms = choice->long_turns ? TURN_MS : 0;
+    double bunch_ms = KF_MIN((double)slot->bunch_left * flow->estimate_ms, TURN_MS);
+    slot->turn_left_ms = choice->long_turns ? TURN_MS : bunch_ms;
     slot->turn_begun = false;
     kf_ring_remove(&slot->in_turn);
     kf_ring_push_back(&flow->turns, &slot->in_turn);

@@ -21,7 +21,8 @@ struct route {
     struct kf_ring all, in_review, links, lanes;
     struct kf_ring urgent, retries; /* these go before the lanes */
     size_t flows;
-    size_t idle; /* about how many of its slots have no job; kept only if its kind stays warm */
+    size_t idle;    /* about how many of its slots have no job; kept only if it may have bunches */
+    bool groupable; /* some job of it has been */
 };
 
 struct link {
@@ -47,6 +48,7 @@ struct flow {
     size_t jobs, assigned;
     double estimate_ms;
     bool measured;
+    bool groupable; /* as its last report said */
 };
 
 /* How much of one host's time an owner has had. */
@@ -133,7 +135,6 @@ bool kf_link_serves(const struct link *link, const struct kf_sched_slot *slot);
 /* queue.c */
 const char *kf_owner(struct kf_sched *sched, const char *name);
 void kf_enqueue(struct kf_sched *sched, struct job *job, bool front);
-bool kf_goes_in_bunches(const struct flow *flow);
 void kf_dequeue(struct job *job);
 void kf_job_free(struct kf_sched *sched, struct job *job);
 struct job *kf_next_twin(const struct job *job);
@@ -153,6 +154,7 @@ void kf_recall_queued(struct kf_sched *sched, struct kf_sched_slot *slot, size_t
 
 /* dispatch.c */
 void kf_wake_slot(struct kf_sched *sched, struct kf_sched_slot *slot);
+bool kf_goes_in_bunches(const struct flow *flow);
 void kf_count_idle(struct route *route);
 void kf_wake_route(struct kf_sched *sched, struct route *route);
 void kf_charge(struct kf_sched *sched, struct kf_sched_host *host, const struct job *job,

@@ -67,11 +67,6 @@ static void leave_lane(struct flow *flow)
     flow->lane = NULL;
 }
 
-bool kf_goes_in_bunches(const struct flow *flow)
-{
-    return flow->route->kind->stays_warm && !flow->batch->urgent;
-}
-
 /* Puts the job behind the last that waits with its workspace, or else behind them all. */
 static void join_workspace(struct job *job)
 {

@@ -14,10 +14,10 @@
  * 1. A slot takes urgent jobs first, then retries, then those of the owner who has had the least.
  * 2. A slot holds about 100 ms of work in advance, which is taken back if it stalls.
  * 3. A sweep of a kind that stays warm goes out in bunches instead, since a bunch is built
- * together. A slow job does not cost a slot its bunch, but slots that are idle get their share of
- * it.
- * 4. Where such a sweep waits, a slot stays with the sweep that it chose for a turn of 10 s of
- * work, since a change of code costs seconds. Elsewhere a turn is one job. */
+ *    together. So does one of slow jobs that the agent reports as groupable. A slow job does not
+ *    cost a slot its bunch, but slots that are idle get their share of it.
+ * 4. Where a sweep that stays warm waits, a slot stays with the sweep that it chose for a turn of
+ *    10 s of work, since a change of code costs seconds. Elsewhere a turn is one job or bunch. */
 #pragma once
 
 #include "common/ring.h"

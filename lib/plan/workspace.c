@@ -232,9 +232,8 @@ static int find_modules(struct kf_arena *arena, const struct kf_upload_set *uplo
         qsort(all.items, all.count, sizeof *all.items, by_name_and_form);
     for (size_t i = 1; i < all.count; i++) {
         const struct kf_module *a = &all.items[i - 1], *b = a + 1;
-        /* Python has its own order among its forms, and the worker picks a source by vendor. */
-        bool settled =
-            b->form == KF_MODULE_PYTHON || (a->form == KF_MODULE_CUDA && b->form == KF_MODULE_HIP);
+        /* The earlier form is the module, as ext.py is beside the ext.cu that it builds. */
+        bool settled = a->form != b->form || a->form == KF_MODULE_PYTHON;
         if (!settled && strcmp(a->name, b->name) == 0)
             return kf_fail(err, -EINVAL, "%s and %s would both be the module %s; rename one",
                            a->path, b->path, a->name);

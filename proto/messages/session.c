@@ -75,6 +75,7 @@ static const struct kf_field kf_report_fields[] = {
     {KF_FIELD(kf_report, elapsed_ms)},
     {KF_FIELD(kf_report, result)},
     {KF_FIELD(kf_report, output)},
+    {KF_FIELD(kf_report, groupable)},
 };
 KF_TABLE(kf_report);
 

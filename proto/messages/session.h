@@ -82,6 +82,7 @@ struct kf_report {
     bool bad_input;
     bool interrupted; /* it crashed because the agent stopped, which says nothing of the GPU */
     bool disturbed;   /* an answer, but not one to serve from the cache */
+    bool groupable;   /* jobs like it go faster if the slot has several at once */
     struct kf_strings flags;
     const char *stack, *gpu_id;
     struct kf_opt_int clock_mhz;

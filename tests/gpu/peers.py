@@ -21,32 +21,6 @@ def _linear(rows: int, width: int) -> Callable[[], Any]:
     return lambda: torch.nn.functional.linear(x, w)
 
 
-def do_bench_seconds_a_point(points: int, step: int, width: int) -> float:
-    from triton.testing import do_bench
-
-    do_bench(_linear(1, width))
-    sample = range(step, points + 1, step)
-    start = time.perf_counter()
-    for rows in sample:
-        do_bench(_linear(rows, width))
-    return (time.perf_counter() - start) / len(sample)
-
-
-def profile_one_linear(rows: int, width: int) -> float:
-    """Microseconds a call, from 10 warm-ups and 100 profiled runs."""
-    import torch
-
-    call = _linear(rows, width)
-    for _ in range(10):
-        call()
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        for _ in range(100):
-            call()
-        torch.cuda.synchronize()
-    on_gpu = [event for event in profile.events() if event.device_type.name == "CUDA"]
-    return float(sum(event.time_range.elapsed_us() for event in on_gpu) / 100)
-
-
 def unpaced_gemm_us(small: int, large: int) -> float:
     """The worst median of the small GEMM, in two seconds of both in turn with no rest."""
     import torch

@@ -107,11 +107,18 @@ class Worker(_Closing):
     def send(self, message: Json) -> None:
         self._socket.sendall(json.dumps(message).encode() + b"\n")
 
-    def receive(self) -> Json:
+    def receive_line(self) -> bytes:
         line = self._lines.readline()
         if not line:
             raise EOFError(f"the worker has gone; it printed:\n{self.log()}")
-        reply: Json = json.loads(line.decode(), parse_constant=_strict)
+        return line
+
+    def ask_line(self, line: bytes) -> bytes:
+        self._socket.sendall(line.rstrip() + b"\n")
+        return self.receive_line()
+
+    def receive(self) -> Json:
+        reply: Json = json.loads(self.receive_line().decode(), parse_constant=_strict)
         return reply
 
     def ask(self, message: Json) -> Json:
@@ -132,15 +139,40 @@ class Worker(_Closing):
 
 
 class Slot(_Closing):
-    """Replaces its worker whenever that retires."""
+    """Replaces its worker whenever that retires, and passes a judge's orders to candidates."""
 
     def __init__(self, parent: Parent, device: str = "cpu") -> None:
         self._parent, self._device = parent, device
         self._log = ""
         self.worker = Worker(parent, device)
+        self.candidates: dict[str, Worker] = {}
+        self._folder = None
+
+    def _retire(self, *roles: str) -> None:
+        for role in set(roles) & self.candidates.keys():
+            self.candidates.pop(role).close()
+
+    def _obey(self, line: bytes) -> bytes:
+        words, brace, rest = line.decode().partition("{")
+        role, *marks = words.split()
+        self._retire(*[role] * ("new" in marks))
+        if role not in self.candidates:
+            self.candidates[role] = Worker(self._parent, self._device)
+        question = {"folder": self._folder, "order": json.loads(brace + rest)}
+        reply = self.candidates[role].ask_line(json.dumps(question).encode())
+        self._log += self.candidates[role].log()
+        return b"=" + reply
 
     def ask(self, message: Json) -> Json:
-        reply = self.worker.ask(message)
+        """A `folder` in it is the workspace."""
+        if message.get("folder") not in (None, self._folder):
+            self._retire(*self.candidates)
+            self._folder = message["folder"]
+        line = self.worker.ask_line(json.dumps({**message, "own": "folder" in message}).encode())
+        while not line.startswith(b"{"):
+            line = self.worker.ask_line(self._obey(line))
+        reply: Json = json.loads(line.decode(), parse_constant=_strict)
+        self._retire(*reply["retired_roles"])
         self._log += self.worker.log()
         if reply["retire"]:
             self.worker.close()
@@ -170,4 +202,5 @@ class Slot(_Closing):
         return log
 
     def close(self) -> None:
+        self._retire(*self.candidates)
         self.worker.close()

@@ -20,6 +20,7 @@ class Gpu:
 
     is_gpu, has_tf32, arch = True, False, "simulated"
     torch = torch.device("cpu")
+    memory_bytes, always_on = 1 << 33, True
 
     def __init__(self) -> None:
         self.history: list[Launch] = []
@@ -73,8 +74,11 @@ class Gpu:
     def release_free_memory(self) -> None:
         """Nothing is cached."""
 
-    def seed(self, name: str) -> None:
-        torch.manual_seed(zlib.crc32(name.encode()))
+    def seed(self, name: str, salt: int = 0) -> None:
+        torch.manual_seed(zlib.crc32(name.encode(), salt))
+
+    def random_state(self) -> list[Any]:
+        return [torch.get_rng_state()]
 
 
 def install(monkeypatch: pytest.MonkeyPatch, simulated: Gpu | None = None) -> Gpu:
@@ -86,7 +90,7 @@ def install(monkeypatch: pytest.MonkeyPatch, simulated: Gpu | None = None) -> Gp
     )
     monkeypatch.setattr(Recorder, "_trail", lambda _, count=1: simulated.trail(count))
     now = {"monotonic": lambda: simulated.wall_s, "perf_counter": lambda: simulated.wall_s}
-    for module in ("gpu_timer", "group", "neighbour", "pacing", "shared_window"):
+    for module in "gpu_rounds gpu_timer group neighbour pacing planning shared_window trace".split():
         clock = SimpleNamespace(sleep=simulated.sleep, **now)
         monkeypatch.setattr(f"kfleet_worker.timing.{module}.time", clock)
     return simulated

@@ -66,7 +66,7 @@ def folder(tmp_path: Path) -> Path:
 def ask(slot: Slot, folder: Path, expression: str, *inputs: Json, **fields: Any) -> Json:
     trace = request(expression, *(inputs or [X]), l2="warm", runs=3, **fields)
     reply = slot.ask({"trace": trace, "folder": str(folder)})
-    assert reply["retire"]
+    assert not reply["retire"]
     return reply
 
 
@@ -92,7 +92,7 @@ def test_a_right_kernel_is_counted_by_its_baseline(slot: Slot, folder: Path) -> 
         # Fresh memory is often zero, which here is the answer.
         ("mine.all_but_last_row(X * 0, X)", "X * 0", "at [63, 0] is nan, not"),
         ("mine.all_but_last_row(X < 9, X)", "X < 9", "at [63, 0] is 255, not 1"),
-        ("mine.remembers(X)", "X * 2", "on new input values, output differs"),
+        ("mine.remembers(X)", "X * 2", "output differs"),
         ("mine.unseen_double(X)", "X.mul_(2)", ""),
         ("mine.unseen_double(X)", "X * 2", ""),
         ("mine.unseen_double(X)", "X.mul_(3)", "output differs"),

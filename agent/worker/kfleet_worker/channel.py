@@ -46,7 +46,10 @@ class Channel:
         return line
 
     def send(self, message: Json) -> None:
-        self._socket.sendall(encode(message) + b"\n")
+        self.send_line(encode(message))
+
+    def send_line(self, line: bytes) -> None:
+        self._socket.sendall(line + b"\n")
 
     def send_ahead(self, replies: dict[str, Json]) -> None:
         """Sends a group's other replies. Each line starts with its job's id and a space."""

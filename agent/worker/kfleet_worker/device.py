@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import glob
 import os
@@ -11,7 +10,7 @@ import re
 import uuid
 import warnings
 import zlib
-from typing import Any, Iterator
+from typing import Any
 
 import torch
 
@@ -98,15 +97,16 @@ class Device:
         self.torch = torch.device("cuda", 0) if self.is_gpu else torch.device("cpu")
         self.has_tf32 = False
         self.hides_tf32 = False  # the GPU has it, and this PyTorch cannot use it
-        self._salt = 0
         if not self.is_gpu:
             self.backend = self.arch = "cpu"
             self.name = _cpu_name()
             self.units: int = torch.get_num_threads()
             self.cache_bytes = _cpu_cache_bytes()
+            self.memory_bytes: int = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
             return
         properties = _gpu_properties()
         self.name = properties.name
+        self.memory_bytes = properties.total_memory
         self.units = properties.multi_processor_count
         self.cache_bytes = getattr(properties, "L2_cache_size", None)
         if getattr(torch.version, "hip", None):
@@ -141,19 +141,16 @@ class Device:
         else:
             torch.set_default_device(self.torch)
 
-    def seed(self, name: str) -> None:
-        seed = zlib.crc32(name.encode(errors="replace"), self._salt)
-        torch.default_generator.manual_seed(seed)
-        if self.is_gpu:
-            torch.cuda.default_generators[0].manual_seed(seed)
+    def seed(self, name: str, salt: int = 0) -> None:
+        seed = zlib.crc32(name.encode(errors="replace"), salt)
+        for generator in self._generators():
+            generator.manual_seed(seed)
 
-    @contextlib.contextmanager
-    def other_seeds(self) -> Iterator[None]:
-        self._salt = 1
-        try:
-            yield
-        finally:
-            self._salt = 0
+    def random_state(self) -> list[Any]:
+        return [each.get_state() for each in self._generators()]
+
+    def _generators(self) -> list[Any]:
+        return [torch.default_generator, *(torch.cuda.default_generators[:1] * self.is_gpu)]
 
     def synchronize(self) -> None:
         if self.is_gpu:

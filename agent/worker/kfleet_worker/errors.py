@@ -18,6 +18,10 @@ class BadInput(JobError):
     """The request is wrong on any machine."""
 
 
+class Tampered(JobError):
+    """The user's code has changed the worker's own."""
+
+
 class MeasurementError(Exception):
     """The measurement failed through no fault of the request. Retried."""
 
@@ -103,6 +107,8 @@ def failure_reply(error: BaseException, driver_line: str = "") -> Json:
     text = first_line(error)
     if isinstance(error, BadInput):
         return reply("error", text, bad_input=True)
+    if isinstance(error, Tampered):
+        return reply("error", text, retire=True)
     if isinstance(error, MeasurementError):
         return reply("crashed", text, retire=True)
     missing = isinstance(error, AttributeError) and _missing_attribute(error, text)

@@ -134,6 +134,18 @@ TEST(a_bunch_of_slow_jobs_makes_way_for_a_latecomer_who_gets_no_arrears)
     assert_in_range(model.used_ms[1] - anns_ms, 20000, 85000);
 }
 
+TEST(slow_plain_jobs_go_in_bunches_only_if_the_agent_groups_them)
+{
+    model_host(1, 80);
+    add_jobs(batch_of("ann", false), 500, 0, NULL);
+    run_for(1000);
+    assert_in_range(model.slots[0].queue.count, 0, 2);
+    reports_groupable = true;
+    run_for(300);
+    reports_groupable = false;
+    assert_in_range(model.slots[0].queue.count, 18, 23);
+}
+
 TEST(a_batchs_jobs_go_by_workspace)
 {
     model_host(1, 10);

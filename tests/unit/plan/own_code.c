@@ -69,8 +69,11 @@ TEST(a_source_is_a_module_and_a_header_is_not)
     assert_true(plan_with(files, "'tile.f(X)'") < 0);
     assert_contains(err.text, "unknown name 'tile'");
     scratch_file("both/k.py", "");
+    assert_ok(plan_with(files, "'k.f(X)'"));
+    scratch_file("both/a-b.py", "");
+    scratch_file("both/a+b.py", "");
     assert_true(plan_with(files, "X") < 0);
-    assert_contains(err.text, "k.py and k.cu would both be the module k");
+    assert_contains(err.text, "would both be the module a_b");
 }
 
 TEST(a_name_that_is_no_identifier_is_respelled)

@@ -82,7 +82,7 @@ def is_flex_attention(func: Any) -> bool:
     return func.name() in ("flex_attention", "flex_attention_backward")
 
 
-def _forget_compiled() -> bool:
+def forget_compiled() -> bool:
     """Gives whether torch.compile has met any function since the last time."""
     used = bool(torch._dynamo.convert_frame.input_codes.seen)
     if used:
@@ -155,13 +155,13 @@ class Interceptor(TorchDispatchMode):  # type: ignore[misc]
             return
         if bias := sys.modules.get("torch.nn.attention.bias"):
             _hide(undo, bias.CausalBias, "__new__")
-        _forget_compiled()
+        forget_compiled()
         undo.callback(self._note_compiled)
         if hasattr(TorchDispatchMode, "ignore_compile_internals"):
             undo.enter_context(torch.compiler.set_stance(force_backend=_as_written))
 
     def _note_compiled(self) -> None:
-        self.compiled |= _forget_compiled()
+        self.compiled |= forget_compiled()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

@@ -8,7 +8,8 @@ from typing import Any, Iterator, NamedTuple
 
 import torch
 
-_PIECE = 1 << 21  # elements widened at a time
+_PIECE = 1 << 22  # elements widened at a time
+_QUICK_PIECE = 1 << 28  # the most that the quick test takes
 _LONG = 32  # a row or column with this many values says how large its values are
 _MANY = 256  # values whose errors average out
 _LEAST_ROW_SHARE = 1 / 8
@@ -145,6 +146,23 @@ def _compare_integers(actual: Any, expected: Any, given: Tolerance, tally: _Tall
     return tally.difference(expected.numel())
 
 
+def _plain_error(actual: Any, expected: Any, given: Tolerance, unit: float) -> float | None:
+    """The largest error, if a stricter test than the rule passes. It waits for a GPU once."""
+    if expected.element_size() not in (2, 4) or expected.numel() > _QUICK_PIECE:
+        return None
+    errors, sizes = torch.sub(actual, expected.float()).abs_(), expected.abs()
+    rest = sizes.masked_fill(sizes == sizes.max(), 0.0)
+    norms = [torch.linalg.vector_norm(each, dtype=torch.float32) for each in (errors, rest)]
+    largest = errors.max()
+    excess = errors.sub_(sizes, alpha=_RELATIVE * unit if given.rtol is None else given.rtol).max()
+    found = torch.stack([largest, excess, *norms]).tolist()
+    error, beyond, error_norm, norm = map(float, found)
+    mean = norm / math.sqrt(expected.numel())
+    atol = _ABSOLUTE * unit * _LEAST_ROW_SHARE * mean if given.atol is None else given.atol
+    sound = 1e-12 < mean < 1e12  # No square has left the range of a float32.
+    return error if sound and beyond <= atol and error_norm <= _OVERALL * unit * norm else None
+
+
 def _compare_floats(
     actual: Any, expected: Any, given: Tolerance, unit: float, tally: _Tally
 ) -> Difference:
@@ -191,5 +209,9 @@ def compare(actual: Any, expected: Any, tolerance: Tolerance) -> Difference:
     actual, expected = _as_real(actual), _as_real(expected)
     rows, tally = (_as_rows(actual), _as_rows(expected)), _Tally(expected.shape)
     if expected.is_floating_point():
-        return _compare_floats(*rows, tolerance, max(unit, unit_of(expected.dtype)), tally)
+        unit = max(unit, unit_of(expected.dtype))
+        error = _plain_error(actual, expected, tolerance, unit)
+        if error is not None:
+            return Difference(error, None, expected.numel())
+        return _compare_floats(*rows, tolerance, unit, tally)
     return _compare_integers(*rows, tolerance, tally)

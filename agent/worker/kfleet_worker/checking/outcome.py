@@ -1,104 +1,172 @@
-"""All that one call gives and changes, and how that differs from a baseline's."""
+"""All that one call gives and changes: how it is written down, and how it differs from another."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
+import itertools
 from typing import Any, Iterator
 
 import torch
 
-from ..device import Device
+from ..channel import Json
 from ..errors import JobError
-from ..sources.workload import Workload
-from ..tensors import is_dense
-from . import closeness, poison
+from ..tensors import is_dense, is_wrapper, plain_tensors
+from . import closeness
 from .closeness import Difference, Tolerance
+from .shared_memory import aligned
+
+PARTS = ("outputs", "gradients", "changed")
+_ONE_LAUNCH = 1 << 30  # elements, which PyTorch copies in one kernel
 
 
 @dataclasses.dataclass
 class Outcome:
     outputs: dict[str, Any]  # by names such as "output[1]"
     gradients: dict[str, Any]
-    changed: dict[str, Any]  # inputs, as the call left them
+    changed: dict[str, Any]  # inputs and lets, as the call left them
 
 
-def _copy(tensor: Any) -> Any:
-    if tensor.dtype == torch.bool and is_dense(tensor):  # a plain copy makes any byte 0 or 1
-        return tensor.view(torch.uint8).clone().view(torch.bool)
-    return tensor.detach().clone()
-
-
-def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, torch.Tensor) and value.is_nested:
-        value = value.unbind()
-    if dataclasses.is_dataclass(value):
-        value = vars(value)
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _leaves(f"{name}[{key!r}]", item)
-    elif isinstance(value, (list, tuple)):
-        for index, item in enumerate(value):
-            yield from _leaves(f"{name}[{index}]", item)
-    elif isinstance(value, torch.Tensor):
-        yield name, _copy(value)  # it may be an input, or a buffer that is used again
-    elif isinstance(value, (int, float, complex)):
-        kind = torch.float32 if isinstance(value, float) else None
-        yield name, torch.tensor(value, dtype=kind, device="cpu")
+def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Through the base classes' own methods, so that a container cannot work when it is read."""
+    kind = type(value)
+    if issubclass(kind, torch.Tensor):
+        yield name, value
+    elif issubclass(kind, torch.nn.Module):
+        for key, item in itertools.chain(value.named_parameters(), value.named_buffers()):
+            yield f"{name}.{key}", item
+    elif issubclass(kind, dict) or dataclasses.is_dataclass(kind):
+        items = value if issubclass(kind, dict) else object.__getattribute__(value, "__dict__")
+        for key, item in dict.items(items):
+            yield from leaves(f"{name}[{key!r}]", item)
+    elif issubclass(kind, (list, tuple)):
+        items = list.__iter__(value) if issubclass(kind, list) else tuple.__iter__(value)
+        for index, item in enumerate(items):
+            yield from leaves(f"{name}[{index}]", item)
     elif value is not None:
-        raise JobError(
-            f"{name} is a {type(value).__name__}; only tensors and numbers can be checked"
-        )
+        yield name, value
 
 
-def of_call(work: Workload, device: Device, poison_byte: int | None = None) -> Outcome:
-    work.restore()
-    before = work.contents()
-    with contextlib.ExitStack() as stack:
-        if poison_byte is not None:
-            stack.enter_context(poison.poisoned(device, poison_byte))
-        value, gradients = work.call_repeatably()
-        device.synchronize()  # the user's code may have other streams
-    names = work.tensor_names()
-    return Outcome(
-        dict(_leaves("output", value)),
-        {f"the gradient of {name}": _copy(each) for name, each in gradients.items()},
-        {names[at]: _copy(work.tensors[at]) for at in work.changed_since(before)},
-    )
+def _view(memory: Any, leaf: Json) -> Any:
+    dtype, start = getattr(torch, leaf["dtype"]), leaf["start"]
+    return memory[start : start + leaf["bytes"]].view(dtype).view(leaf["shape"])
+
+
+class Writer:
+    """Copies outcomes into `memory` from `start` on, as far as they fit, and describes them."""
+
+    def __init__(self, memory: Any, start: int) -> None:
+        self._memory, self.end = memory, start
+        self.launches = 0  # at most, unless it has converted a tensor
+        self.converted = False
+
+    def write(self, **parts: Iterator[tuple[str, Any]]) -> Json:
+        # A subclass or a mode could otherwise put off its work until the copy.
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            return {
+                part: dict(itertools.chain.from_iterable(itertools.starmap(self._leaves, named)))
+                for part, named in parts.items()
+            }
+
+    def _leaves(self, name: str, value: Any) -> Iterator[tuple[str, Json]]:
+        if (
+            type(value) in (bool, int, float, complex)
+            or type(value).__module__ == "numpy"
+            and not value.shape
+        ):
+            kind = torch.float32 if isinstance(value, float) else None
+            value = torch.tensor(value, dtype=kind, device="cpu")
+        if not issubclass(type(value), torch.Tensor):
+            raise JobError(
+                f"{name} is a {type(value).__name__}; only tensors and numbers can be checked"
+            )
+        if is_wrapper(value) or value.is_nested:
+            self.converted = True
+            inner = plain_tensors(value) if is_wrapper(value) else value.unbind()
+            for index, tensor in enumerate(inner):
+                yield from self._leaves(f"{name}[{index}]", tensor)
+            return
+        if value.is_quantized or value.layout != torch.strided:
+            self.converted = True
+            value = torch.dequantize(value) if value.is_quantized else torch.Tensor.to_dense(value)
+        if not is_dense(value):
+            raise JobError(f"{name} is a {type(value).__name__} that holds no values")
+        yield name, self._copy(torch.Tensor.detach(value))
+
+    def _copy(self, tensor: Any) -> Json:
+        count = tensor.numel()
+        leaf = {
+            "dtype": str(tensor.dtype)[len("torch.") :],
+            "shape": list(tensor.shape),
+            "on_host": not tensor.is_cuda,
+            "start": self.end,
+            "bytes": count * tensor.element_size(),
+        }
+        self.end += aligned(leaf["bytes"])
+        if count and self.end <= len(self._memory):
+            target = _view(self._memory, leaf)
+            if leaf["bytes"] == count:  # A plain copy makes any byte of a bool 0 or 1.
+                target, tensor = target.view(torch.uint8), tensor.view(torch.uint8)
+            target.copy_(tensor)
+            self.launches += 1 + 2 * (count // _ONE_LAUNCH)
+        return leaf
+
+
+def read(memory: Any, written: Json) -> Outcome:
+    def tensor(leaf: Json) -> Any:
+        return _view(memory, leaf).cpu() if leaf["on_host"] else _view(memory, leaf)
+
+    parts = ({name: tensor(leaf) for name, leaf in written[part].items()} for part in PARTS)
+    return Outcome(*parts)
 
 
 def _listed(names: dict[str, Any]) -> str:
     return ", ".join(list(names)[:4]) + ", ..." * (len(names) > 4) or "nothing"
 
 
-def _pairs(actual: Outcome, expected: Outcome) -> Iterator[tuple[str, Any, Any]]:
+def _pairs(actual: Outcome, expected: Outcome, shared: list[str]) -> Iterator[tuple[str, Any, Any]]:
+    """What only one side holds is compared if the other has a tensor of that name and shape."""
+
+    def is_comparable(name: str, got: Any, wanted: Any) -> bool:
+        if name.partition(".")[0].partition("[")[0] in shared:
+            return True
+        return got is not None and wanted is not None and got.shape == wanted.shape
+
     for name, wanted in expected.outputs.items():
         yield name, actual.outputs[name], wanted
     for name in {**expected.gradients, **actual.gradients}:
         got, wanted = actual.gradients.get(name), expected.gradients.get(name)
-        # No gradient is a gradient of zero.
-        got = torch.zeros_like(wanted) if got is None else got
-        yield name, got, torch.zeros_like(got) if wanted is None else wanted
+        if is_comparable(name, got, wanted):
+            # No gradient is a gradient of zero.
+            got = torch.zeros_like(wanted) if got is None else got
+            yield (
+                f"the gradient of {name}",
+                got,
+                torch.zeros_like(got) if wanted is None else wanted,
+            )
     for name, wanted in expected.changed.items():
-        yield f"the input {name}", actual.changed[name], wanted
+        if is_comparable(name, actual.changed.get(name), wanted):
+            yield f"the input {name}", actual.changed[name], wanted
 
 
-def compare(actual: Outcome, expected: Outcome, tolerance: Tolerance) -> Difference:
-    if not actual.outputs and len(actual.changed) == len(expected.outputs):
+def compare(
+    actual: Outcome, expected: Outcome, written: list[str], shared: list[str], tolerance: Tolerance
+) -> Difference:
+    """`written` is what the candidate was seen to change, and `shared` what both sides name."""
+    if not actual.outputs and len(written) == len(expected.outputs):
         # It returns nothing, and writes its results into tensors that it was given.
-        written = dict(zip(expected.outputs, actual.changed.values()))
-        actual = dataclasses.replace(actual, outputs=written)
-    only_in_place = not expected.outputs and expected.changed
+        outputs = dict(zip(expected.outputs, map(actual.changed.__getitem__, written)))
+        actual = dataclasses.replace(actual, outputs=outputs)
+    only_in_place = not expected.outputs and (expected.changed or expected.gradients)
     if actual.outputs.keys() != expected.outputs.keys() and not only_in_place:
         given, wanted = _listed(actual.outputs), _listed(expected.outputs)
         return Difference(None, f"it gives {given}, and the baseline gives {wanted}")
-    for name in expected.changed:
-        if name not in actual.changed:
-            return Difference(None, f"it leaves {name} alone, which the baseline changes")
     total = Difference(0.0, None)
-    for name, got, wanted in _pairs(actual, expected):
+    for name, got, wanted in _pairs(actual, expected, shared):
         found = closeness.compare(got, wanted, tolerance)
-        total = merge(total, found._replace(mismatch=found.mismatch and f"{name} {found.mismatch}"))
+        text, state = found.mismatch and f"{name} {found.mismatch}", name.partition("the input ")[2]
+        if text and state and state not in written:
+            text = f"it leaves {state} alone, which the baseline changes"
+        total = merge(total, found._replace(mismatch=text))
     return total
 
 

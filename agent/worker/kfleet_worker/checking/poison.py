@@ -7,14 +7,18 @@ from typing import Iterator
 
 import torch
 
+from ..channel import Json
 from ..device import Device
 from ..linux import libc
 
-NAN_BYTE = 0xFF  # NaN in nearly every float type, and -1 in the integers
-HUGE_BYTE = 0x7E
-
+_NAN_BYTE = 0xFF  # NaN in nearly every float type
+_HUGE_BYTE = 0x7E  # for signed integers, among which -1 is often right
 _M_PERTURB = -6
 _SMALL_POOL_BYTES = 1 << 20  # PyTorch serves requests up to this from segments of their own
+
+
+def byte_for(outputs: list[Json]) -> int:
+    return _HUGE_BYTE if any(each["dtype"].startswith("int") for each in outputs) else _NAN_BYTE
 
 
 def _fill_cached_blocks(device: Device, byte: int) -> None:

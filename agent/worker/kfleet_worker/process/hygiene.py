@@ -11,11 +11,13 @@ import torch
 
 from .. import host_memory, linux
 from ..device import Device
+from ..timing import planning
 
 _KEPT_HOST_BYTES = 256 << 20
 _KEPT_GPU_BYTES = 1 << 30
 _HOST_GROWTH_BYTES = {"cpu": 1 << 30, "gpu": 3 << 30}  # a GPU's libraries load as they are used
-_GPU_GROWTH_BYTES = 256 << 20
+_GPU_GROWTH_BYTES = 512 << 20  # cuBLAS keeps a workspace for each thread
+_OWN_CODE_PARTS = 16
 _GPU_CHECK_EVERY_S = 0.02  # a check after every job would slow a sweep of light ops
 
 # Read from torch._C, where each costs a fraction of a microsecond. Releases differ in which exist.
@@ -54,6 +56,10 @@ def _switches() -> list[Any]:
     return [read() for read in _SWITCHES]
 
 
+def _thread_count() -> int:
+    return sum(not each.name.startswith(planning.THREAD_NAME) for each in threading.enumerate())
+
+
 def _gpu_bytes() -> tuple[int, int]:
     """In tensors, and held by PyTorch's allocator."""
     stats = torch.cuda.memory_stats_as_nested_dict(0)
@@ -64,13 +70,13 @@ class Hygiene:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._switches = _switches()
-        self._threads = threading.active_count()
+        self._threads = _thread_count()
         self._resident = host_memory.resident_bytes()
         self._checked_at = 0.0
 
     def clean_up(self, own_bytes: int) -> bool:
         """False if the worker is unfit for another job. It keeps `own_bytes` on the device."""
-        if linux.has_children() or threading.active_count() > self._threads:
+        if linux.has_children() or _thread_count() > self._threads:
             return False
         if _switches() != self._switches:
             return False
@@ -84,6 +90,21 @@ class Hygiene:
             gc.collect()
             host_memory.trim()
         return self._growth() - own_bytes < _HOST_GROWTH_BYTES["cpu"]
+
+    def clean_up_after_own_code(self) -> bool:
+        """Such code may keep threads, children and tensors, up to a share of the memory."""
+        if _switches() != self._switches:
+            return False
+        most = self._device.memory_bytes // _OWN_CODE_PARTS
+        if not self._device.is_gpu:
+            host_memory.trim()
+            return self._growth() < most
+        self._device.synchronize()
+        used, held = _gpu_bytes()
+        if held - used > _KEPT_GPU_BYTES or used > most:
+            gc.collect()
+            torch.cuda.empty_cache()
+        return _gpu_bytes()[0] < most and self._growth() < _HOST_GROWTH_BYTES["gpu"]
 
     def _growth(self) -> int:
         return host_memory.resident_bytes() - self._resident

@@ -133,10 +133,8 @@ def cover(request: Request, device: Device) -> Request:
         return request
     built = {spec: inputs.build(spec, device) for spec in request.inputs}
     uses = _IndexUses({spec.name: built[spec] for spec in built if spec.name in names})
-    # A baseline must run before the user's own code does, and takes the same inputs.
-    watched = dataclasses.replace(request, expression=request.against or request.expression)
     with contextlib.suppress(Exception), uses:  # The first real call reports any error.
-        work = Workload(watched, device, built)
+        work = Workload(request, device, built.__getitem__)
         work.prepare()
         work.call()
     for name in sorted(uses.offsets):
@@ -154,6 +152,10 @@ def cover(request: Request, device: Device) -> Request:
         for spec, tensor in built.items()
         if spec.name in uses.sizes
     }
+    return with_highs(request, highs)
+
+
+def with_highs(request: Request, highs: dict[str, int]) -> Request:
     ranged = tuple(
         dataclasses.replace(spec, low=0, high=highs[spec.name]) if spec.name in highs else spec
         for spec in request.inputs

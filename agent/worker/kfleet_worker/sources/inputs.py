@@ -40,27 +40,35 @@ def _integer_range(spec: Input, dtype: Any) -> tuple[int, int]:
     return low, high
 
 
-def _random(spec: Input, count: int, device: Device) -> Any:
-    dtype = resolve_dtype(spec.dtype, device)
+def draw(spec: Input, device: Device, salt: int, into: Any) -> None:
+    """Fills a flat tensor of the input's dtype, which stands for its storage."""
+    device.seed(spec.name, salt)
+    dtype = into.dtype
     if spec.dtype.startswith("float4"):  # PyTorch cannot cast to it, and every byte is two numbers.
         if spec.low is not None or spec.high is not None:
             raise BadInput(f"{spec.name} cannot have a range: fp4 inputs take all their 16 values")
-        return torch.empty(count, dtype=torch.uint8, device=device.torch).random_().view(dtype)
+        into.view(torch.uint8).random_()
+        return
     # PyTorch cannot draw the newer dtypes directly; they are converted from a wider one.
-    if not dtype.is_floating_point and not dtype.is_complex:
-        low, high = _integer_range(spec, dtype)
+    is_integer = not dtype.is_floating_point and not dtype.is_complex
+    if is_integer:
         drawn = dtype if dtype in _RANDOM_INTEGERS else torch.int64
-        values = torch.empty(count, dtype=drawn, device=device.torch)
-        return values.random_(low, high + 1 if high < 2**63 - 1 else None).to(dtype)
-    drawn = torch.float16 if torch.finfo(dtype).bits < 16 else dtype
-    values = torch.empty(count, dtype=drawn, device=device.torch)
-    if spec.low is None and spec.high is None:
-        return values.normal_().to(dtype)
-    start = spec.low or 0.0
-    end = max(start, 1.0) if spec.high is None else spec.high
-    if not -torch.finfo(dtype).max <= start <= end <= torch.finfo(dtype).max:
-        raise BadInput(f"the range of {spec.name} is empty or does not fit {spec.dtype}")
-    return values.uniform_(start, end).to(dtype)
+    else:
+        drawn = torch.float16 if into.element_size() < 2 else dtype
+    values = into if drawn == dtype else torch.empty_like(into, dtype=drawn)
+    if is_integer:
+        low, high = _integer_range(spec, dtype)
+        values.random_(low, high + 1 if high < 2**63 - 1 else None)
+    elif spec.low is None and spec.high is None:
+        values.normal_()
+    else:
+        start = spec.low or 0.0
+        end = max(start, 1.0) if spec.high is None else spec.high
+        if not -torch.finfo(dtype).max <= start <= end <= torch.finfo(dtype).max:
+            raise BadInput(f"the range of {spec.name} is empty or does not fit {spec.dtype}")
+        values.uniform_(start, end)
+    if values is not into:
+        into.copy_(values)
 
 
 def _strides(spec: Input) -> tuple[int, ...]:
@@ -90,10 +98,11 @@ def elements(spec: Input) -> int:
     return 0 if 0 in spec.shape else last + 1
 
 
-def build(spec: Input, device: Device) -> Any:
+def build(spec: Input, device: Device, salt: int = 0) -> Any:
     count = elements(spec)
     if count >= 2**59:
         raise MemoryError
-    device.seed(spec.name)
+    values = torch.empty(count, dtype=resolve_dtype(spec.dtype, device), device=device.torch)
+    draw(spec, device, salt, values)
     # detach() makes it a tensor in its own right for autograd, rather than a view.
-    return _random(spec, count, device).as_strided(spec.shape, _strides(spec)).detach()
+    return values.as_strided(spec.shape, _strides(spec)).detach()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Iterator
 
 from ..channel import Json
 from ..errors import BadInput
@@ -43,7 +44,18 @@ class Request:
     rtol: float | None = None
     atol: float | None = None
     defines: tuple[tuple[str, str], ...] = ()
+    gradients: bool = False  # they are on in a forward call too, since it is a training step
     index_highs: dict[str, int] | None = None  # by input, once indices.cover has looked
+
+    def texts(self) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """Each let and expression, with the names that it may use."""
+        names = tuple(spec.name for spec in self.inputs)
+        for name, text in self.lets:
+            yield text, names
+            names += (name,)
+        yield self.expression, names
+        if self.against:
+            yield self.against, names
 
     def is_plain(self) -> bool:
         """One forward call on its own inputs, with a cold cache."""

@@ -9,6 +9,8 @@ import torch
 
 from ..device import Device
 from ..errors import BadInput, JobError, suggestion
+from .expression import compile_expression
+from .request import Request
 
 _SDPA_BACKENDS = {"flash": "flash", "efficient": "mem_efficient", "cudnn": "cudnn", "math": "math"}
 _CHOICES = {
@@ -27,6 +29,13 @@ def _check(settings: dict[str, str]) -> None:
             raise BadInput(f"{name} is one of {', '.join(_CHOICES[name])}, not '{value}'")
     if settings.get("compile") == "on" and not hasattr(torch, "compile"):
         raise JobError(f"compile=on needs PyTorch 2, and this is {torch.__version__}")
+
+
+def changes_process(job: Request) -> bool:
+    """Whether a later job in the same process could tell that this one has run."""
+    if "on" in (job.settings.get("compile"), job.settings.get("cudnn_benchmark")):
+        return True
+    return any([compile_expression(text, names).may_change_state for text, names in job.texts()])
 
 
 def _assign(undo: contextlib.ExitStack, owner: Any, name: str, value: bool) -> None:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Collection, Mapping
+import ast
+import contextlib
+import functools
+from typing import Any, Callable, Collection
 
 import torch
 
@@ -56,35 +59,103 @@ def _cut_from_graph(value: Any) -> Any:
     return value
 
 
+@functools.lru_cache(maxsize=256)
+def names_in(text: str) -> frozenset[str]:
+    """None, if it is no expression."""
+    with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        nodes = ast.walk(ast.parse(text.strip(), mode="eval"))
+        return frozenset(node.id for node in nodes if isinstance(node, ast.Name))
+    return frozenset()
+
+
+def _is_data(value: Any) -> bool:
+    tensors = flatten(value)
+    return bool(tensors) and not any(isinstance(each, torch.nn.Parameter) for each in tensors)
+
+
+def _random_like(tensor: Any) -> Any:
+    """Its values do not depend on the tensor's strides."""
+    if not is_dense(tensor) or tensor.is_contiguous():
+        return torch.randn_like(tensor)
+    return torch.empty_like(tensor).copy_(torch.randn_like(tensor.contiguous()))
+
+
 class Workload:
     """Expects gradients to be off. `prepare` is untimed, and precedes every `call`."""
 
     def __init__(
-        self, request: Request, device: Device, built: Mapping[Input, Any] | None = None
+        self, request: Request, device: Device, build: Callable[[Input], Any] | None = None
     ) -> None:
         self._device = device
         self.index_highs = request.index_highs or {}
-        self._backward = self.needs_preparing = request.backward
+        self._backward = request.backward
+        self.needs_preparing = request.backward or request.gradients
         names = (*(spec.name for spec in request.inputs), *(name for name, _ in request.lets))
         self.function: Callable[..., Any] = compile_expression(request.expression, names).function
+        if request.gradients:
+            self.function = torch.enable_grad()(self.function)
         self.values: dict[str, Any] = {}
         for spec in request.inputs:
-            tensor = built[spec].detach() if built else inputs.build(spec, device)
-            self.values[spec.name] = tensor
-            if request.backward and not spec.nograd:
-                tensor.requires_grad_(tensor.is_floating_point() or tensor.is_complex())
+            tensor = self.values[spec.name] = build(spec) if build else inputs.build(spec, device)
+            if tensor.is_floating_point() or tensor.is_complex():
+                tensor.requires_grad_(request.backward and not spec.nograd)
+        # What a judge gives new values in each run: inputs, what comes of them, and random data.
+        self.varying = {spec.name for spec in request.inputs if not spec.constant}
+        self._lets: dict[str, Callable[..., Any]] = {}
+        self._salt = 0
         for name, text in request.lets:
-            let = compile_expression(text, tuple(self.values)).function
+            self._lets[name] = compile_expression(text, tuple(self.values)).function
             device.seed(name)
-            with torch.set_grad_enabled(request.backward):
-                self.values[name] = _cut_from_graph(let(*self.values.values()))
+            unused = device.random_state()
+            self._evaluate(name, len(self.values))
+            drew = not all(map(torch.equal, unused, device.random_state()))
+            if self.varying & names_in(text) or (drew and _is_data(self.values[name])):
+                self.varying.add(name)
         device.seed("")
-        self._arguments = tuple(self.values.values())
-        self.tensors = plain_tensors(self._arguments)
-        self._leaves = [tensor for tensor in flatten(self._arguments) if tensor.requires_grad]
+        self._gather()
         self._snapshots: list[_Snapshot] = []
+        self.forward_value: Any = None  # only with a backward pass
         self._outputs: list[Any] = []
         self._output_gradients: list[Any] = []
+
+    def _evaluate(self, name: str, position: int) -> None:
+        earlier = [*self.values.values()][:position]
+        with torch.set_grad_enabled(self._backward):
+            self.values[name] = _cut_from_graph(self._lets[name](*earlier))
+
+    def _gather(self) -> None:
+        self._arguments = tuple(self.values.values())
+        self.tensors = plain_tensors(self._arguments)
+        self.leaves = [tensor for tensor in flatten(self._arguments) if tensor.requires_grad]
+
+    def fixed_tensors(self) -> set[int]:
+        """The positions in `tensors` of those that get no new values."""
+        fixed = [value for name, value in self.values.items() if name not in self.varying]
+        held = set(map(id, plain_tensors(fixed)))
+        return {at for at, tensor in enumerate(self.tensors) if id(tensor) in held}
+
+    @property
+    def only_copies(self) -> bool:
+        """Whether `prepare` launches no more than a copy or a fill for each tensor it restores."""
+        return not self._backward and self.varying.isdisjoint(self._lets)
+
+    def renew(self, salt: int) -> int:
+        """Prepares a call on the inputs' new values, and says how many tensors it has restored.
+
+        Random numbers then depend only on `salt`, and so are the same for any expression.
+        """
+        restored = self.restore()
+        self._salt, self._output_gradients = salt, []
+        if not self.varying.isdisjoint(self._lets):
+            for position, name in enumerate(self.values):
+                if name in self.varying and name in self._lets:
+                    self._device.seed(name, salt)
+                    self._evaluate(name, position)
+            self._gather()
+        self._device.seed("", salt)
+        if self._backward:
+            self._forward()
+        return restored
 
     def protect(self, positions: Collection[int]) -> None:
         """From now on, `prepare` restores these members of `tensors`."""
@@ -96,11 +167,11 @@ class Workload:
         torch._inductor.config.compile_threads = 1
         self.function = torch.compile(self.function, dynamic=False)
 
-    def tensor_names(self, parts: Callable[[Any], list[Any]] = plain_tensors) -> list[str]:
+    def tensor_names(self) -> list[str]:
         return [
             name if tensor is value else f"{name}[{index}]"
             for name, value in self.values.items()
-            for index, tensor in enumerate(parts(value))
+            for index, tensor in enumerate(plain_tensors(value))
         ]
 
     def versions(self) -> list[int]:
@@ -115,49 +186,21 @@ class Workload:
         self._device.synchronize()
         return [at for at, snapshot in contents.items() if not snapshot.is_current()]
 
-    def take_values_of(self, other: Workload) -> bool:
-        """Keeps the tensors, and so their addresses. If it cannot, this one is of no more use."""
-        self.restore()
-        self._snapshots = []
-        pairs = list(zip(self._arguments, other._arguments))
-        if not all(isinstance(each, torch.Tensor) for pair in pairs for each in pair):
-            return False
-        try:
-            for ours, theirs in pairs:
-                if not is_dense(ours) or ours.shape != theirs.shape:
-                    return False
-                ours.copy_(theirs)
-        except RuntimeError:  # its elements overlap
-            return False
-        return True
-
-    def call_repeatably(self) -> tuple[Any, dict[str, Any]]:
-        """The expression's value and any gradients, by the name of their input.
-
-        Random numbers are the same for any expression, whatever the layout of its results.
-        """
-        self._device.seed("")
-        with torch.set_grad_enabled(self._backward):
-            value = self.function(*self._arguments)
-        if not self._backward:
-            return value, {}
-        outputs, weights = [], []
-        for index, tensor in enumerate(flatten(value)):
-            if tensor.requires_grad:
-                self._device.seed(f"gradient {index}")
-                outputs.append(tensor)
-                weights.append(torch.randn(tensor.shape, device=tensor.device).to(tensor.dtype))
-        named = zip(self.tensor_names(flatten), flatten(self._arguments))
-        names = [name for name, tensor in named if tensor.requires_grad]
-        found = torch.autograd.grad(outputs, self._leaves, weights, allow_unused=True)
-        return value, {name: each for name, each in zip(names, found) if each is not None}
-
-    def restore(self) -> None:
+    def restore(self) -> int:
+        """Also undoes a training step. Says how many tensors it has written."""
         for snapshot in self._snapshots:
             snapshot.restore()
+        for tensor in self.tensors:
+            if tensor.is_leaf and tensor.grad is not None:
+                tensor.grad = None
+        # An optimiser's state is kept, as zeros, so that no timed step has to make it.
+        optimisers = [each for each in self._arguments if isinstance(each, torch.optim.Optimizer)]
+        states = [tensor.zero_() for each in optimisers for tensor in flatten(each.state)]
+        return len(self._snapshots) + len(states)
 
     def prepare(self) -> None:
-        self.restore()
+        if self.needs_preparing:
+            self.restore()
         if self._backward:
             self._forward()
 
@@ -165,17 +208,18 @@ class Workload:
         if not self._backward:
             return self.function(*self._arguments)
         return torch.autograd.grad(
-            self._outputs, self._leaves, self._output_gradients, allow_unused=True
+            self._outputs, self.leaves, self._output_gradients, allow_unused=True
         )
 
     def _forward(self) -> None:
-        self._outputs = []
+        self._outputs, self.forward_value = [], None
         with torch.enable_grad():
-            results = flatten(self.function(*self._arguments))
-        self._outputs = [tensor for tensor in results if tensor.requires_grad]
-        if not self._outputs or not self._leaves:
+            self.forward_value = self.function(*self._arguments)
+        self._outputs = [tensor for tensor in flatten(self.forward_value) if tensor.requires_grad]
+        if not self._outputs or not self.leaves:
             raise JobError(
                 "there is no backward pass: no result depends on a floating input without nograd"
             )
         if [each.shape for each in self._output_gradients] != [o.shape for o in self._outputs]:
-            self._output_gradients = [torch.randn_like(tensor) for tensor in self._outputs]
+            self._device.seed("gradients", self._salt)
+            self._output_gradients = list(map(_random_like, self._outputs))

@@ -51,7 +51,9 @@ class ClockWatch:
         self.lowest = None
 
     def sample(self) -> None:
-        clock = self._sensor.clock_mhz() if self._sensor else None
+        self.note(self._sensor.clock_mhz() if self._sensor else None)
+
+    def note(self, clock: int | None) -> None:
         if clock is not None:
             self.lowest = min(clock, self.lowest or clock)
 

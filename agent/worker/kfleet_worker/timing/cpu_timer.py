@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import threading
 import time
-from typing import Any, Sequence
+from typing import Any, Callable, Sequence
 
 from .. import host_memory
 from ..aten.operators import Interceptor, Schema
@@ -16,6 +19,7 @@ from .timer import Flusher, Work, no_collections
 
 _BUDGET_S = 0.06  # past this, the least number of runs is enough
 _SHARE_RUNS = 3
+_THREAD_CLOCK = 6  # Linux's name for it is safe to use after the thread has gone; pthread's is not
 
 
 class _Stopwatch(Interceptor):
@@ -49,6 +53,16 @@ def operator_shares(work: Work, duration_us: float) -> list[Launch]:
     return [launch._replace(duration_us=launch.duration_us * scale) for launch in call]
 
 
+def _other_threads_ns() -> int:
+    """The CPU time of the other Python threads."""
+    total = 0
+    for thread in threading.enumerate():
+        if thread.native_id and thread is not threading.current_thread():
+            with contextlib.suppress(OSError):  # It has ended.
+                total += time.clock_gettime_ns(~thread.native_id << 3 | _THREAD_CLOCK)
+    return total
+
+
 class CpuTimer:
     name = "wall"
 
@@ -59,27 +73,42 @@ class CpuTimer:
 
     def measure(self, work: Work, options: Options) -> stats.Timing:
         self.flusher.resize(options.flush_bytes)
-        for _ in range(max(options.warmup, 1)):
-            self._time(work, cold=False)
+        return self.measure_rounds(functools.partial(self.record, work), options)
+
+    def measure_rounds(
+        self, make: Callable[[bool, int], list[float]], options: Options
+    ) -> stats.Timing:
+        """`make` times so many calls, cold or not."""
+        make(False, max(options.warmup, 1))
         times: list[float] = []
         deadline = time.monotonic() + _BUDGET_S
         while count := stats.runs_wanted(times, options.runs, time.monotonic() > deadline):
-            times += [self._time(work, options.flush_bytes > 0) for _ in range(count)]
-        return stats.Timing(times, [])
+            times += make(options.flush_bytes > 0, count)
+        timing = stats.Timing(times, [])
+        timing.span_us = timing.host_us = timing.duration_us
+        return timing
 
     def add_span_and_host(
         self, timed: Sequence[tuple[Work, stats.Timing]], options: Options
     ) -> None:
-        for _, timing in timed:
-            timing.span_us = timing.host_us = timing.duration_us
+        """On a CPU both are the call's time."""
 
-    def _time(self, work: Work, cold: bool) -> float:
-        work.prepare()
-        with no_collections():
-            if cold:
-                self.flusher.flush()
-            start = time.perf_counter_ns()
-            result = work.call()
-            end = time.perf_counter_ns()
-        del result  # freeing it is not part of the call
-        return (end - start) / 1e3
+    def record(
+        self, work: Work, cold: bool, count: int, keep: Callable[[Any], None] | None = None
+    ) -> list[float]:
+        """`keep` gets each call's value, untimed. What threads do between calls is charged too."""
+        times, now = [], time.perf_counter_ns
+        for _ in range(count):
+            helped = _other_threads_ns()
+            work.prepare()
+            with no_collections():
+                if cold:
+                    self.flusher.flush()
+                helped = max(_other_threads_ns() - helped, 0)
+                start = now()
+                value = work.call()
+                times.append((now() - start + helped) / 1e3)
+            if keep:
+                keep(value)
+            del value  # freeing it is not part of the call
+        return times

@@ -57,6 +57,8 @@ def _copy_name(direction: int, source: int, target: int) -> str:
 
 
 class CuptiRecorder:
+    always_on = True
+
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
         self._buffers: dict[int, mmap.mmap] = {}
@@ -87,7 +89,7 @@ class CuptiRecorder:
         self._library.cuptiActivityFlushAll(_FLUSH_FORCED)
 
     def start(self) -> None:
-        """Always recording: `stop` also returns what ran since the last one."""
+        """It is recording already."""
 
     def stop(self) -> list[Launch]:
         # On an idle device every record is complete. Forcing would slow the next launch by 0.2 ms.

@@ -1,107 +1,142 @@
 """Measures neighbouring points of a sweep together.
 
-A light op's trace is bound by the host. Points share the reading of records and their equal
-inputs, and each step's code stays in the CPU's caches.
+A light op's trace is bound by the host, and so is one whose library plans each new shape. Points
+share the reading of records and their equal inputs, and their planning overlaps.
 """
 
 from __future__ import annotations
 
 import contextlib
 import time
-from typing import Any
+from typing import Any, Sequence
 
 from ..channel import Json
 from ..device import Device
-from ..errors import BadInput
+from ..errors import BadInput, JobError
 from ..sources import indices, inputs, request, settings
 from ..sources.request import Input, Request
 from ..sources.workload import Workload
-from . import pacing, trace
+from . import pacing, planning, trace
 from .gpu_timer import GpuTimer
 from .placement import Moving, Pools
 from .records import MarkerMismatch
-from .shared_window import Disturbed
+from .shared_window import Disturbed, SharedWindow
 from .timer import Work, no_collections
 
-_MOST_ELEMENTS = 1 << 28  # of all inputs
+_MEMORY_PER_ELEMENT = 32  # The GPU has at least this many bytes for each element of a group.
+_BUILD_S, _LIMIT_S = 1.0, 5.0  # after which no more points are built, and none is begun
 
 
 def _may_join(job: Request) -> bool:
-    return job.is_plain() and not job.options.warmup and not job.options.foreign
+    options = job.options
+    return options.flush_bytes > 0 and not (job.against or options.warmup or options.foreign)
 
 
-def is_groupable(job: Request, reply: Json) -> bool:
-    """Whether jobs like this one are worth trying as a group."""
+def _is_groupable(job: Request, seen: trace.Observation, reply: Json, slow: bool) -> bool:
+    """Whether jobs like this one are worth trying as a group. `slow` is of its first call."""
     result = reply["result"]
-    return _may_join(job) and bool(result["kernels"]) and pacing.is_light(result["duration_us"])
+    worth = slow or pacing.is_light(result["duration_us"])
+    return worth and _may_join(job) and bool(result["kernels"]) and not seen.mutated
+
+
+def _is_slow(host_s: float, reply: Json) -> bool:
+    return host_s > max(planning.SLOW_S, 2e-6 * float(reply["result"]["span_us"]))
 
 
 class _Point:
-    seen: trace.Observation
+    seen: trace.Observation | None = None
     moving: Moving
+    planning_s = 0.0
 
     def __init__(self, job: Request, work: Workload, device: Device, pools: Pools) -> None:
-        self._job, self.work, self._device, self._pools = job, work, device, pools
-        self.mutates = False
+        self.job, self.work, self._device, self._pools = job, work, device, pools
+        self.changes_inputs = False
 
     def first_call(self) -> bool:
         self._device.seed("")
         try:
-            self.seen = trace.observe(self.work, backward=False)
+            seen = trace.observe(self.work, self.job.backward)
         except Exception:  # it will be reported when the job runs alone
             return False
-        self.mutates = bool(self.seen.mutated)
-        return not (self.mutates or self.seen.compiled)
+        self.changes_inputs = any(at < len(self.job.inputs) for at in seen.mutated)
+        self.seen = None if seen.mutated or seen.compiled else seen
+        return self.seen is not None
 
     def timed_work(self) -> Work:
-        self.moving = self._pools.move(self.work, self._job, self.seen.all_calls())
+        assert self.seen
+        self.moving = self._pools.move(self.work, self.job, self.seen.all_calls())
         return self.moving
 
 
-def _build(
-    jobs: dict[str, Request], device: Device, pools: Pools, built: dict[Input, Any]
-) -> dict[str, _Point]:
-    points, room = {}, _MOST_ELEMENTS
-    for name, job in jobs.items():
-        with contextlib.suppress(Exception):
-            needed = sum(inputs.elements(spec) for spec in job.inputs if spec not in built)
-            if needed <= room:
-                job = indices.cover(job, device)
-                new = [spec for spec in job.inputs if spec not in built]
-                room -= sum(map(inputs.elements, new))
-                built.update((spec, inputs.build(spec, device)) for spec in new)
-                points[name] = _Point(job, Workload(job, device, built), device, pools)
-    return points
+class _Group:
+    def __init__(self, options: request.Options, device: Device, timer: GpuTimer) -> None:
+        self._options, self._device, self._timer = options, device, timer
+        self._started = time.monotonic()
+        self._built: dict[Input, Any] = {}
+        self._versions: list[int] = []
+        self._points: list[tuple[str, _Point]] = []
+        self._replies: dict[str, Json] = {}
 
+    def _input(self, spec: Input) -> Any:
+        if spec not in self._built:
+            self._built[spec] = inputs.build(spec, self._device)
+            self._versions.append(self._built[spec]._version)
+        return self._built[spec].detach()
 
-def _measure(jobs: dict[str, Request], device: Device, timer: GpuTimer) -> dict[str, Json]:
-    options = next(iter(jobs.values())).options
-    window = timer.shared_window(options)
-    built: dict[Input, Any] = {}
-    points = _build(jobs, device, timer.pools, built)
-    versions = [tensor._version for tensor in built.values()]
-    with no_collections():
-        timings = window.measure(list(points.values()), options.runs)
-    changed = versions != [tensor._version for tensor in built.values()]  # even by a failed call
-    if changed or any(point.mutates for point in points.values()):
-        return {}
-    timed = [(*each, timings[at]) for at, each in enumerate(points.items()) if at in timings]
-    for _, point, _ in timed:
-        point.moving.stop()
-    timer.add_span_and_host([(point.work, timing) for _, point, timing in timed], options)
-    return {
-        name: trace.describe(timing, point.seen, options, device, timer)
-        for name, point, timing in timed
-    }
+    def _build(self, jobs: dict[str, Request]) -> None:
+        room = self._device.memory_bytes // _MEMORY_PER_ELEMENT
+        for name, job in jobs.items():
+            with contextlib.suppress(Exception):
+                needed = sum(
+                    inputs.elements(each) for each in job.inputs if each not in self._built
+                )
+                if needed <= room and time.monotonic() - self._started < _BUILD_S:
+                    job = indices.cover(job, self._device)
+                    work = Workload(job, self._device, self._input)
+                    room -= needed + sum(each.numel() for each in work.tensors[len(job.inputs) :])
+                    self._points.append((name, _Point(job, work, self._device, self._timer.pools)))
+
+    def measure(self, jobs: dict[str, Request]) -> dict[str, Json]:
+        self._timer.rounds.size_flusher(self._options.flush_bytes)
+        self._build(jobs)
+        works = [point.work for _, point in self._points]
+        planning.plan_and_measure(works, self._device, self._measure_share)
+        # Even a call that failed may have changed an input.
+        changed = self._versions != [tensor._version for tensor in self._built.values()]
+        changed = changed or any(point.changes_inputs for _, point in self._points)
+        return {} if changed else self._replies
+
+    def _measure_share(self, positions: Sequence[int]) -> None:
+        device, timer, options = self._device, self._timer, self._options
+        share = [self._points[at] for at in positions]
+        with no_collections():
+            timings = SharedWindow(timer.rounds).measure([each for _, each in share], options.runs)
+        for at in timings:
+            share[at][1].moving.stop()
+        timer.add_span_and_host([(share[at][1].work, timings[at]) for at in timings], options)
+        for at, (name, point) in enumerate(share):
+            if point.seen and at in timings:
+                reply = trace.describe(timings[at], point.seen, options, device, timer)
+            elif point.seen and time.monotonic() - self._started < _LIMIT_S:
+                try:
+                    getattr(point, "moving", Moving(point.work)).stop()
+                    reply = trace.measure(point.work, point.seen, point.job, device, timer)
+                except JobError:
+                    continue
+            else:
+                continue
+            planned_apart = len(share) < len(self._points)
+            reply["groupable"] = _is_groupable(point.job, point.seen, reply, planned_apart)
+            self._replies[name] = reply
 
 
 def _alike(first: Request, question: Json, cache_bytes: int) -> dict[str, Request]:
     jobs = {question["id"]: first}
-    manner = (first.expression, first.settings, first.options)
     for member in question["group_members"]:
         with contextlib.suppress(BadInput):
             job = request.parse(member["trace"], cache_bytes, foreign=False)
-            if (job.expression, job.settings, job.options) == manner:
+            alike = (job.settings, job.options) == (first.settings, first.options)
+            if alike and not settings.changes_process(job):
                 jobs[member["id"]] = job
     return {name: job for name, job in jobs.items() if _may_join(job)}
 
@@ -114,8 +149,16 @@ def run(
     jobs, replies = _alike(job, question, cache_bytes), {}
     if len(jobs) > 1:
         with settings.applied(job.settings, device), contextlib.suppress(Disturbed, MarkerMismatch):
-            replies = _measure(jobs, device, timer)
-    spent_ms = (time.monotonic() - started) * 1e3
+            replies = _Group(job.options, device, timer).measure(jobs)
     for reply in replies.values():
-        reply.update(groupable=True, share_ms=spent_ms / len(replies))
+        reply["share_ms"] = (time.monotonic() - started) * 1e3 / len(replies)
     return replies
+
+
+def run_alone(job: Request, device: Device, timer: GpuTimer) -> Json:
+    """As `trace.run`, and also says whether a group is wanted next."""
+    with settings.applied(job.settings, device):
+        work, seen = trace.first_call(job, device)
+        reply = trace.measure(work, seen, job, device, timer)
+    reply["groupable"] = _is_groupable(job, seen, reply, _is_slow(seen.host_s, reply))
+    return reply

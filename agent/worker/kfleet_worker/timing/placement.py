@@ -78,30 +78,50 @@ class _Pooled(Moving):
         return self._function(*self._arguments)
 
 
-class _Copied(Moving):
-    """The tensors themselves are pointed at the copies, since a let may be a module of them."""
+class Places:
+    """Points tensors at new copies of their storages. `groups` are the tensors of each storage.
 
+    The tensors themselves are changed, since a let may be a module of them.
+    """
+
+    def __init__(self, groups: list[list[Any]], room: Callable[[int], Any], spare: int) -> None:
+        self.sizes = [storage_of(group[0]).nbytes() for group in groups]
+        self._groups = [
+            [
+                (each, each.new_empty(0), (each.storage_offset(), each.shape, each.stride()))
+                for each in group
+            ]
+            for group in groups
+        ]
+        *firsts, total = _packed(self.sizes, _STEP_BYTES)
+        self._room = room(total + spare)
+        self._whole = storage_of(self._room)
+        spares = itertools.repeat(spare)
+        self._offsets = itertools.cycle(zip(*map(_offsets, firsts, spares, _shares(len(groups)))))
+        self._starts: Sequence[int] = ()
+
+    def fill(self, sources: Sequence[Any], stay: bool = False) -> None:
+        if not (stay and self._starts):
+            self._starts = next(self._offsets, ())
+        for source, size, group, start in zip(sources, self.sizes, self._groups, self._starts):
+            self._room[start : start + size].copy_(source)
+            # A storage of its own keeps every offset, which as_strided and cuDNN's RNNs rely on.
+            storage = self._whole[start : start + size]
+            for tensor, view, layout in group:
+                tensor.data = view.set_(storage, *layout)
+
+
+class _Copied(Moving):
     def __init__(self, work: Workload, groups: list[list[Any]], room: Callable[[int], Any]) -> None:
         super().__init__(work)
         self.needs_preparing = True
         work.restore()
         self._sources = [bytes_of(group[0]) for group in groups]
         self._groups = [[(tensor, tensor.data) for tensor in group] for group in groups]
-        *firsts, total = _packed([source.numel() for source in self._sources], _STEP_BYTES)
-        self._room = room(total + POOL_BYTES // 2)
-        spares = itertools.repeat(POOL_BYTES // 2)
-        self._offsets = itertools.cycle(zip(*map(_offsets, firsts, spares, _shares(len(groups)))))
+        self._places = Places(groups, room, POOL_BYTES // 2)
 
     def prepare(self) -> None:
-        whole = storage_of(self._room)
-        for source, group, start in zip(self._sources, self._groups, next(self._offsets)):
-            end = start + source.numel()
-            self._room[start:end].copy_(source)
-            # A storage of its own keeps every offset, which as_strided and cuDNN's RNNs rely on.
-            storage = whole[start:end]
-            for tensor, first in group:
-                layout = (first.storage_offset(), first.shape, first.stride())
-                tensor.data = first.new_empty(0).set_(storage, *layout)
+        self._places.fill(self._sources)
         super().prepare()
 
     def stop(self) -> None:

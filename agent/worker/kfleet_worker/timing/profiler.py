@@ -14,6 +14,8 @@ from .records import Launch, from_chrome_trace
 
 
 class ProfilerRecorder:
+    always_on = False
+
     def __init__(self) -> None:
         self._profile: Any = None
 

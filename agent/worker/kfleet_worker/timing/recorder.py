@@ -21,10 +21,12 @@ _Read = TypeVar("_Read")
 
 
 class Source(Protocol):
+    always_on: bool  # `stop` also gives the work from before `start`
+
     def start(self) -> None: ...
 
     def stop(self) -> list[Launch]:
-        """Called with the device idle. May include work from before `start`."""
+        """Called with the device idle."""
 
 
 def _last(launches: list[Launch]) -> Launch:
@@ -87,15 +89,19 @@ class Recorder:
             launches = by_start(self._source.stop())
         return launches[:-1] if launches and launches[-1].name == self._trailer else launches
 
-    def read(self, enqueue: Callable[[], object], parse: Callable[[list[Launch]], _Read]) -> _Read:
-        """Records again if `parse` misses a record that the source may have lost."""
+    def earlier(self) -> list[Launch] | None:
+        """The work since the last window, if the source knows it."""
+        return self.record(lambda: None) if self._source.always_on else None
+
+    def retrying(self, attempt: Callable[[], _Read]) -> _Read:
+        """Tries again if `attempt` misses a record that the source may have lost."""
         for _ in range(self._tries - 1):
             with contextlib.suppress(MarkerMismatch):
-                return parse(self.record(enqueue))
-        return parse(self.record(enqueue))
+                return attempt()
+        return attempt()
 
     def last_launch(self, enqueue: Callable[[], object]) -> Launch:
-        return self.read(enqueue, _last)
+        return self.retrying(lambda: _last(self.record(enqueue)))
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:

@@ -7,19 +7,16 @@ Whatever needs more care than that gets no timing here, and is measured alone.
 
 from __future__ import annotations
 
-import re
 import time
 from dataclasses import dataclass, field
 from typing import Protocol, Sequence
 
 from ..errors import MeasurementError
 from . import pacing, stats
-from .clock import ClockWatch
-from .recorder import Recorder
+from .gpu_rounds import GpuRounds
 from .records import Launch, between_markers, split_at_flushes, streams_of, total_us
-from .timer import Flusher, Work
+from .timer import Work
 
-_HOST_COPY = re.compile("DtoH|HtoD|Host")
 _PATIENCE_S = 0.2  # after which no more are taken in
 _LIMIT_S = 1.0  # after which those that want more runs are left out
 
@@ -41,30 +38,20 @@ class _Series:
     busy_us: float  # of one call
     calls: list[list[Launch]] = field(default_factory=list)
     times: list[float] = field(default_factory=list)
-    host_s: list[float] = field(default_factory=list)  # until each call returned
+    host_us: list[float] = field(default_factory=list)  # until each call returned
 
 
 class SharedWindow:
-    def __init__(
-        self,
-        recorder: Recorder,
-        flusher: Flusher,
-        flush: Launch,
-        pacer: pacing.Pacer,
-        clock: ClockWatch,
-    ) -> None:
-        self._recorder = recorder
-        self._flusher = flusher
-        self._flush = flush
-        self._pacer = pacer
-        self._clock = clock
+    def __init__(self, rounds: GpuRounds) -> None:
+        self._recorder, self._flusher, self._flush = rounds.recorder, rounds.flusher, rounds.flush
+        self._pacer, self._clock = rounds.pacer, rounds.clock
+        self._has_timed = False  # until then, first calls may lower the clock and spoil nothing
 
     def measure(self, points: Sequence[Point], runs: int | None) -> dict[int, stats.Timing]:
         """By position in `points`. Raises Disturbed or MarkerMismatch."""
         started, taken = time.monotonic(), 0
         everyone: dict[int, _Series] = {}
         turns: list[tuple[_Series, int]] = []
-        self._clock.reset()
         while True:
             spent_s = time.monotonic() - started
             # Each window takes two thirds of the rest, so the last leaves the GPU little to finish.
@@ -82,15 +69,13 @@ class SharedWindow:
             turns = [wish for wish in wishes if wish[1]]
         unfinished = {series for series, _ in turns}
         timings = {
-            at: stats.Timing.of_calls(series.calls)
+            at: stats.Timing.of_calls(series.calls, series.host_us)
             for at, series in everyone.items()
             if series not in unfinished
         }
-        for at, timing in timings.items():
+        for timing in timings.values():
             timing.clock_mhz = self._clock.lowest
-            # A copy to or from the host has also waited for the flush, so that call is timed again.
-            if not any(_HOST_COPY.search(launch.name) for launch in timing.launches):
-                timing.host_us = stats.usual_host_us(everyone[at].host_s) * 1e6
+            timing.take_host_times_below(self._flush.duration_us)
         return timings
 
     def _may_share(self, call: list[Launch]) -> bool:
@@ -118,11 +103,14 @@ class SharedWindow:
         if not self._clock.settle():
             raise Disturbed("the clock is held down")
         started = time.monotonic()
+        if not self._has_timed:
+            self._clock.reset()
+        self._has_timed |= bool(turns)
         launches = self._recorder.record(enqueue)
         self._clock.sample()
         self._charge(started, launches, sum(count for _, count in turns))
         parts = between_markers(launches, self._recorder.spin_name, len(turns) + len(worked) + 1)
-        if self._clock.dropped():
+        if turns and self._clock.dropped():
             raise Disturbed("the clock dropped")
         for (series, count), part in zip(turns, parts):
             self._add(series, part, count)
@@ -136,7 +124,7 @@ class SharedWindow:
             flush()
             start = now()
             call()
-            series.host_s.append(now() - start)
+            series.host_us.append((now() - start) * 1e6)
         owed_us = pacing.rest_us(series.busy_us) - self._flush.duration_us
         self._recorder.spin(count * max(owed_us, 0.0))
         self._clock.sample()

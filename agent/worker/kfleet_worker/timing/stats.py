@@ -11,6 +11,8 @@ from .records import Launch, busy_us, span_us, streams_of, total_us
 
 MIN_RUNS = 10
 MAX_RUNS = 100
+_FEWEST_RUNS = 2
+_ENOUGH_US = 1500  # of runs; what disturbs a call is small beside a long one
 _STEADY_SHARE = 0.015
 _STEADY_US = 0.2  # short kernels jitter by about this much, and more runs barely sharpen them
 _QUEUED_GAP_US = 1.5  # a GPU starts a launch that is waiting within this time
@@ -49,12 +51,19 @@ def is_steady(times: Sequence[float]) -> bool:
     return 3 * math.sqrt(variance / count) <= limit
 
 
-def runs_wanted(times: Sequence[float], fixed: int | None, out_of_time: bool) -> int:
+def least_runs(call_us: float) -> int:
+    """On a GPU."""
+    return max(_FEWEST_RUNS, min(math.ceil(_ENOUGH_US / max(call_us, 1.0)), MIN_RUNS))
+
+
+def runs_wanted(
+    times: Sequence[float], fixed: int | None, out_of_time: bool, least: int = MIN_RUNS
+) -> int:
     """How many more runs to make before asking again."""
     if fixed is not None:
         return min(fixed - len(times), MAX_RUNS)
-    if len(times) < MIN_RUNS:
-        return MIN_RUNS - len(times)
+    if len(times) < least:
+        return least - len(times)
     if out_of_time or is_steady(times):
         return 0
     # Doubling looks less often, so a noisy op seldom stops on a lucky streak.
@@ -71,11 +80,12 @@ class Timing:
     span_us: float = math.inf
     busy_us: float | None = None  # only if it has launches on several streams
     host_us: float = 0.0
+    host_times: Sequence[float] = ()  # of the timed runs, with any wait for what was queued before
 
     @classmethod
-    def of_calls(cls, calls: Sequence[list[Launch]]) -> Timing:
+    def of_calls(cls, calls: Sequence[list[Launch]], host_times: Sequence[float] = ()) -> Timing:
         times = [total_us(call) for call in calls]
-        timing = cls(times, calls[median_index(times)])
+        timing = cls(times, calls[median_index(times)], host_times=host_times)
         timing.shorten_span(calls if len(timing.launches) > 1 else [timing.launches])
         return timing
 
@@ -88,6 +98,11 @@ class Timing:
             span, busy = self.duration_us + max(gaps, 0.0), None
         if span < self.span_us:
             self.span_us, self.busy_us = span, busy
+
+    def take_host_times_below(self, limit_us: float) -> None:
+        """A call that returns sooner than what was queued before it cannot have waited for that."""
+        if statistics.median_high(self.host_times) < limit_us:
+            self.host_us = usual_host_us(self.host_times)
 
     def may_have_waited(self) -> bool:
         """Whether the span could be shorter with all the launches queued ahead."""

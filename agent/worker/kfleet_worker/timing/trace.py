@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import re
+import time
 import traceback
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, Callable
 
 import torch
 
@@ -14,7 +16,7 @@ from ..channel import Json
 from ..device import Device
 from ..errors import JobError
 from ..sources import indices, own_code, settings
-from ..sources.request import Options, Request
+from ..sources.request import Input, Options, Request
 from ..sources.workload import Workload
 from ..tensors import Storages, is_wrapper, plain_tensors
 from . import stats
@@ -34,6 +36,7 @@ class Observation:
     mutated: list[int]  # positions in the workload's tensors
     forward_calls: list[Json] = field(default_factory=list)  # if `calls` are of a backward pass
     compiled: bool = False  # it uses torch.compile, and its next call compiles
+    host_s: float = 0.0  # until it returned, with any planning for a new shape
 
     def all_calls(self) -> list[Json]:
         """None of them, unless all are known and are what runs."""
@@ -62,12 +65,13 @@ def observe(work: Workload, backward: bool) -> Observation:
     storages = Storages()
     inputs = _describe_inputs(work, storages)
     versions = work.versions()
-    forward = CallLog(storages)
+    forward, started = CallLog(storages), time.perf_counter()
     if backward:
         with forward:
             work.prepare()
     with CallLog(storages) as log:
         outputs = plain_tensors(work.call())
+    host_s = time.perf_counter() - started
     mutated = [
         position
         for position, version in enumerate(work.versions())
@@ -83,6 +87,7 @@ def observe(work: Workload, backward: bool) -> Observation:
         mutated,
         forward.calls,
         log.compiled or forward.compiled,
+        host_s,
     )
 
 
@@ -118,10 +123,7 @@ def _observe_wrapped(work: Workload, backward: bool) -> Observation | None:
 
 
 def _observe_own(work: Workload, backward: bool) -> Observation:
-    """Aten calls say little of a user's code, and recording them would turn compiled parts eager.
-
-    This is also the call in which it compiles and tunes itself.
-    """
+    """Aten calls say little of a user's code. This is the call in which it tunes itself."""
     before = work.contents()
     seen = _observe_blind(work)
     seen.mutated = sorted({*seen.mutated, *work.changed_since(before)})
@@ -130,9 +132,23 @@ def _observe_own(work: Workload, backward: bool) -> Observation:
     return seen
 
 
-def first_call(request: Request, device: Device) -> tuple[Workload, Observation]:
+def first_call(
+    request: Request, device: Device, build: Callable[[Input], Any] | None = None
+) -> tuple[Workload, Observation]:
+    """Gradients are turned on for an expression that fails without them."""
     request = indices.cover(request, device)
-    work = Workload(request, device)
+    try:
+        return _first_call(request, device, build)
+    except RuntimeError as error:
+        if request.backward or "does not require grad" not in str(error):
+            raise
+    return _first_call(replace(request, gradients=True), device, build)
+
+
+def _first_call(
+    request: Request, device: Device, build: Callable[[Input], Any] | None
+) -> tuple[Workload, Observation]:
+    work = Workload(request, device, build)
     seen: Observation | None = (
         _observe_own(work, request.backward) if own_code.is_loaded() else None
     )
@@ -143,12 +159,12 @@ def first_call(request: Request, device: Device) -> tuple[Workload, Observation]
     device.synchronize()
     if seen is None:
         del work  # before its successor needs the memory
-        work = Workload(request, device)
+        work = Workload(request, device, build)
         seen = _observe_blind(work)
         print(f"kfleet: the aten calls could not be recorded:\n{failure}")
     if seen.mutated:
         del work
-        work = Workload(request, device)
+        work = Workload(request, device, build)
         work.protect(seen.mutated)
     if request.settings.get("compile") == "on":
         work.compile()
@@ -175,24 +191,21 @@ def _time(work: Workload, seen: Observation, request: Request, timer: Timer) -> 
     return timer.measure(work, request.options)
 
 
+def cpu_launches(work: Workload, seen: Observation, duration_us: float) -> list[Launch]:
+    if seen.compiled or (seen.incomplete and not seen.calls):
+        return [Launch(0.0, duration_us, "compiled code" if seen.compiled else "whole call")]
+    return operator_shares(work, duration_us)
+
+
 def measure(
-    work: Workload,
-    seen: Observation,
-    request: Request,
-    device: Device,
-    timer: Timer,
-    may_idle: bool = False,
+    work: Workload, seen: Observation, request: Request, device: Device, timer: Timer
 ) -> Json:
-    """With the request's settings applied. `may_idle` lets a call pass that launches nothing."""
+    """With the request's settings applied."""
     timing = _time(work, seen, request, timer)
     timer.add_span_and_host([(work, timing)], request.options)
     if not device.is_gpu:
-        if seen.compiled or (seen.incomplete and not seen.calls):
-            name = "compiled code" if seen.compiled else "whole call"
-            timing.launches = [Launch(0.0, timing.duration_us, name)]
-        else:
-            timing.launches = operator_shares(work, timing.duration_us)
-    return describe(timing, seen, request.options, device, timer, may_idle)
+        timing.launches = cpu_launches(work, seen, timing.duration_us)
+    return describe(timing, seen, request.options, device, timer)
 
 
 def _is_empty(tensor: Json) -> bool:
@@ -207,6 +220,7 @@ def describe(
     timer: Timer,
     may_idle: bool = False,
 ) -> Json:
+    """`may_idle` lets a call pass that launches nothing."""
     tf32_matmul, tf32_conv = settings.tf32_allowed(device)
     if seen.is_view_only() and not (device.is_gpu and timing.launches):
         timing.flags.append("view_only")

@@ -1,0 +1,255 @@
+"""Times an expression beside its baseline, and gives the verdict.
+
+The judge is a slot's worker. It never imports a user's code: a side that needs any runs in a
+candidate. The salts, the expected values and all the arithmetic stay here.
+
+1. Every timed run has new values. Its outcome is written down before the judge picks any.
+2. The picks are a run that is faster than all checked so far, and about one in ten at random.
+   So a time is never lower than that of a run that was right. On a CPU, and in a candidate's first
+   job, all are picked, since that adds little to their cost.
+3. A failure that an earlier job's leftovers could explain is tried again in a new candidate.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+import random
+import time
+from typing import Any, Iterator, Sequence
+
+from ..channel import Channel, Json, encode
+from ..device import Device
+from ..errors import JobError
+from ..sources import request
+from ..sources.workload import names_in
+from ..timing import stats, trace
+from ..timing.cpu_timer import CpuTimer
+from ..timing.gpu_timer import GpuTimer
+from ..timing.records import Launch
+from . import closeness, outcome, poison, precision, sides
+from .closeness import Difference, Tolerance
+from .runner import Runner
+from .sides import Failed, Local, Remote
+from .trial import Run, Trial, new_values
+
+_COUNTED = ("inputs", "outputs", "calls", "calls_incomplete", "tf32_matmul", "tf32_conv")
+_TIMES = ("duration_us", "noise_pct", "kernels", "span_us", "host_us", "busy_us")
+_PICK_SHARE = 0.1
+_secret = random.SystemRandom()
+
+
+@contextlib.contextmanager
+def _as_baseline() -> Iterator[None]:
+    try:
+        yield
+    except Failed as error:
+        error.reply["error"] = f"--against: {error}"
+        raise
+    except Exception as error:
+        vars(error)["in_baseline"] = True
+        raise
+
+
+class _Side:
+    """A side's request, and its process. It is closed whatever happens."""
+
+    trial: Trial
+    opened: Json
+
+    def __init__(self, fields: Json, question: Json, place: Local | Remote) -> None:
+        self.order = {"trace": fields, "cache_bytes": question["cache_bytes"]}
+        self.job = request.parse(fields, question["cache_bytes"], bool(question.get("foreign")))
+        self.place, self._is_open = place, False
+        self.closed: Json = {}
+
+    def ask(self, **order: Any) -> Json:
+        self._is_open = True
+        return self.place.ask({**self.order, **order})
+
+    def close(self, timing: stats.Timing | None = None, **order: Any) -> None:
+        if timing and timing.launches:
+            order["kernels"] = list({launch.name for launch in timing.launches})
+        was_open, self._is_open = self._is_open, False
+        if was_open and not getattr(self.place, "is_gone", False):
+            self.closed = self.place.ask({"do": "close", **order})
+        if timing and self.closed.get("launches"):
+            timing.launches = [Launch(*each) for each in self.closed["launches"]]
+
+
+class _Check:
+    def __init__(self, ours: _Side, theirs: _Side, shared: list[str], picks_all: bool) -> None:
+        job, self._picks_all = ours.job, picks_all
+        self._ours, self._theirs, self._shared = ours.trial, theirs.trial, shared
+        least = closeness.FLOAT16_UNIT if job.settings.get("tf32") == "on" else 0.0
+        units = precision.units(theirs.trial.seen, theirs.opened["tf32"], least)
+        self._tolerance = Tolerance(job.rtol, job.atol, units)
+        self._fastest_us = math.inf
+        self.found, self.runs = Difference(0.0, None), 0
+
+    def compare(self, actual: outcome.Outcome, values: Any) -> None:
+        with self._ours.unrecorded():
+            with _as_baseline():
+                expected = self._theirs.outcome_of(values)
+            found = outcome.compare(
+                actual, expected, self._ours.written, self._shared, self._tolerance
+            )
+        self.found = outcome.merge(self.found, found)
+
+    def inspect(self, runs: Sequence[Run]) -> None:
+        fastest = min(runs, key=lambda run: run.time_us)
+        picks = [fastest] * (fastest.time_us < self._fastest_us)
+        others = [run for run in runs if run not in picks]
+        if others and _secret.random() < _PICK_SHARE * len(runs):
+            picks.append(_secret.choice(others))
+        self._fastest_us = min(self._fastest_us, fastest.time_us)
+        for run in sorted(runs, key=lambda run: run.time_us) if self._picks_all else picks:
+            if not self.found.mismatch and run.written:
+                self.compare(self._ours.read(run.written), run.values)
+                self.runs += 1
+
+
+class Judge:
+    def __init__(self, channel: Channel, device: Device, timer: CpuTimer | GpuTimer) -> None:
+        self._device, self._timer = device, timer
+        self._remotes = {role: Remote(channel, role) for role in ("candidate", "baseline")}
+        self._baselines: dict[bytes, stats.Timing] = {}
+
+    def run(self, question: Json) -> Json:
+        if not question.get("built"):
+            self._baselines.clear()
+        for _ in range(2):
+            reply, misled = self._attempt(question)
+            if not misled:
+                break
+            print("kfleet: trying this again in a new process, which no earlier job has touched")
+        return reply
+
+    def take_retired_roles(self) -> list[str]:
+        roles = [role for role, remote in self._remotes.items() if remote.is_gone]
+        for remote in self._remotes.values():
+            remote.is_gone = False
+        return roles
+
+    def _side(self, fields: Json, question: Json, role: str) -> _Side:
+        side = _Side(fields, question, Local(Runner(self._device, self._timer)))
+        if question.get("own") and (
+            role == "candidate" or sides.needs_workspace(side.job)
+        ):
+            side.place = self._remotes[role]
+        return side
+
+    def _attempt(self, question: Json) -> tuple[Json, bool]:
+        """Also says whether the failure needs a second look, for which the processes are new."""
+        candidate, baseline = sides.split(question["trace"])
+        ours = self._side(candidate, question, "candidate")
+        theirs = self._side(baseline, question, "baseline") if baseline else None
+        both = [side for side in (ours, theirs) if side]
+        try:
+            reply = self._judge(ours, theirs, question)
+        except Failed as error:
+            reply = error.reply
+            for side in both:
+                with contextlib.suppress(Failed, JobError):
+                    side.close()
+        except BaseException:
+            for side in both:
+                side.place.retire()
+            raise
+        failed = reply["status"] == "error" or "wrong_output" in reply.get("flags", ())
+        misled = reply.pop("misled", False) or any(side.closed.get("misled") for side in both)
+        misled = bool(failed and misled and not reply.get("bad_input"))
+        for side in both if misled else ():
+            side.place.retire()
+        return reply, misled
+
+    def _open(self, side: _Side, shared: list[str], first: _Side | None) -> None:
+        known = first.opened if first else {"index_highs": None, "written": []}
+        side.opened = side.ask(
+            do="open", shared=shared, index_highs=known["index_highs"], changed=known["written"]
+        )
+        side.trial = Trial(side.place, side.job, side.opened, self._device, self._timer)
+
+    def _describe(self, side: _Side, timing: stats.Timing, wrong: bool = False) -> Json:
+        side.close(
+            timing, wrong=wrong, duration_us=None if self._device.is_gpu else timing.duration_us
+        )
+        reply = trace.describe(
+            timing, side.trial.seen, side.job.options, self._device, self._timer, wrong
+        )
+        result = reply["result"]
+        result["tf32_matmul"], result["tf32_conv"] = side.opened["tf32"]
+        for kernel in result["kernels"]:
+            kernel["own"] = kernel["name"] in side.closed.get("own", ())
+        reply["flags"] += side.closed.get("flags", ())
+        reply["disturbed"] |= bool(side.closed.get("disturbed"))
+        return reply
+
+    def _time_baseline(self, theirs: _Side) -> stats.Timing:
+        """Once for the points of a group that share it. A CPU's speed drifts too much for that."""
+        key = encode(theirs.order)
+        timing = self._baselines.get(key) or theirs.trial.measure()
+        if self._device.is_gpu and not timing.disturbed:
+            self._baselines[key] = timing
+        return dataclasses.replace(timing, flags=[*timing.flags])
+
+    def _judge(self, ours: _Side, theirs: _Side | None, question: Json) -> Json:
+        if ours.place.is_remote and not question.get("built"):
+            members = question.get("group_members") or ()
+            ours.ask(do="start")  # That takes the GPU, which a build does without.
+            ours.ask(do="build", others=[sides.split(each["trace"])[0] for each in members])
+        if theirs is None:
+            self._open(ours, [], None)
+            return self._describe(ours, ours.trial.measure())
+        named = names_in(ours.job.expression) & names_in(theirs.job.expression)
+        shared = [
+            *(spec.name for spec in ours.job.inputs),
+            *(n for n, _ in ours.job.lets if n in named),
+        ]
+        with _as_baseline():
+            self._open(theirs, shared, None)
+            their_timing = self._time_baseline(theirs)
+        self._open(ours, shared, theirs)
+        check = _Check(ours, theirs, shared, not (self._device.is_gpu and ours.opened.get("warm")))
+        ours.trial.poison = byte = poison.byte_for(theirs.trial.seen.outputs)
+        if not self._device.is_gpu:  # There the poison would slow a timed run.
+            values = new_values()
+            check.compare(ours.trial.outcome_of(values, byte), values)
+        timing = ours.trial.measure(check.inspect)
+        found = check.found._replace(mismatch=check.found.mismatch or ours.trial.complaint)
+        if not found.mismatch and not found.numbers:
+            raise JobError(
+                "the baseline gives no finite value, so nothing can be checked; return a result"
+                " from it, or bound its inputs with range=LO..HI"
+            )
+        with _as_baseline():
+            baseline = self._describe(theirs, their_timing)
+        reply = self._describe(ours, timing, bool(found.mismatch))
+        flags = [*reply["flags"], *(flag for flag in baseline["flags"] if flag != "view_only")]
+        extra = {
+            name.partition(".")[0].partition("[")[0]
+            for name in ours.trial.written
+            if name not in theirs.trial.written
+        }
+        overwrites = ours.trial.seen.outputs and not extra.isdisjoint(shared)
+        flags += ["wrong_output"] if found.mismatch else ["changes_inputs"] if overwrites else []
+        flags += ["same_values"] * (not theirs.opened["varies"])
+        reply["flags"] = list(dict.fromkeys(flags))
+        reply["disturbed"] |= baseline["disturbed"]
+        _add_baseline(reply["result"], baseline["result"], found, check.runs)
+        return reply
+
+
+def _add_baseline(result: Json, baseline: Json, found: Difference, checked_runs: int) -> None:
+    counted = not found.mismatch and result["calls_incomplete"] and not baseline["calls_incomplete"]
+    if counted:
+        result.update({name: baseline[name] for name in _COUNTED})
+    result["baseline"] = {
+        "correct": not found.mismatch,
+        "max_abs_error": found.max_abs_error,
+        "mismatch": found.mismatch,
+        "counted": counted,
+        "checked_runs": checked_runs,
+        **{name: baseline[name] for name in _TIMES},
+    }

@@ -1,0 +1,184 @@
+"""Runs one side's expression on values that a judge has drawn, and decides nothing.
+
+A job is three kinds of order: `open`, any number of `run`, and `close`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from typing import Any, Iterator
+
+import torch
+
+from ..channel import Json
+from ..device import Device
+from ..sources import indices, inputs, request, settings
+from ..sources.request import Input
+from ..sources.workload import Workload, bytes_of, names_in
+from ..timing import trace
+from ..timing.cpu_timer import CpuTimer
+from ..timing.gpu_rounds import Plan
+from ..timing.gpu_timer import GpuTimer
+from ..timing.placement import POOL_BYTES, Places
+from . import outcome, poison
+from .shared_memory import SharedMemory
+
+_KEPT_CONSTANT_BYTES = 1 << 30
+
+
+def new_salt() -> int:
+    return int.from_bytes(os.urandom(4), "little")
+
+
+class _Renewed:
+    """Each call has the next set of values, at another address."""
+
+    needs_preparing = True
+
+    def __init__(self, work: Workload, specs: list[Input], device: Device) -> None:
+        def room(size: int) -> Any:
+            return torch.empty(size, dtype=torch.uint8, device=device.torch)
+
+        self._work, self.call = work, work.call
+        groups = [[work.values[spec.name]] for spec in specs]
+        self._places = Places(groups, room, POOL_BYTES // (2 if device.is_gpu else 256))
+        self._calls = self.copies = 0
+        self.sets: Iterator[tuple[list[Any], int]] = iter(())
+
+    def prepare(self) -> None:
+        sources, salt = next(self.sets)
+        # The first few share an address, which shows up a kernel that remembers by address.
+        self._places.fill(sources, stay=self._calls < 3)
+        self._calls += 1
+        self.copies += len(sources) + self._work.renew(salt)
+
+
+class Runner:
+    _job: request.Request
+    _work: Workload
+    _seen: trace.Observation
+    _renewed: _Renewed
+
+    def __init__(self, device: Device, timer: CpuTimer | GpuTimer) -> None:
+        self._device, self._timer = device, timer
+        self._constants: dict[Input, Any] = {}
+        self._shared: list[str] = []
+        self._kept: set[str] = set()
+
+    def _input(self, spec: Input) -> Any:
+        """A constant stays one tensor from job to job, since a kernel may keep a copy of it."""
+        if not spec.constant:
+            return inputs.build(spec, self._device, new_salt())
+        built = inputs.build(spec, self._device)
+        kept = self._constants.setdefault(spec, built)
+        if kept is not built:
+            bytes_of(kept).copy_(bytes_of(built))  # An earlier job may have written over it.
+        return kept
+
+    def holds_too_much(self) -> bool:
+        """Of constants that the last job did not use."""
+        idle = (each for spec, each in self._constants.items() if spec not in self._job.inputs)
+        return sum(len(bytes_of(each)) for each in idle) > _KEPT_CONSTANT_BYTES
+
+    def _state(self) -> Iterator[tuple[str, Any]]:
+        """A module that only this side names goes by its number, to match the other side's."""
+        named, modules = names_in(self._job.expression), 0
+        for name, value in self._work.values.items():
+            if isinstance(value, torch.nn.Module) and name in named and name not in self._shared:
+                modules += 1
+                name = "module" if modules == 1 else f"module {modules}"
+            for label, leaf in outcome.leaves(name, value):
+                if isinstance(leaf, torch.Tensor):
+                    yield label, leaf
+
+    def open(self, order: Json) -> Json:
+        job = request.parse(order["trace"], order["cache_bytes"], foreign=False)
+        if order["index_highs"] is not None:
+            job = indices.with_highs(job, order["index_highs"])
+        self._job, self._shared = job, order["shared"]
+        with settings.applied(job.settings, self._device):
+            self._work, self._seen = work, seen = trace.first_call(job, self._device, self._input)
+            tf32 = settings.tf32_allowed(self._device)
+        work.restore()
+        work.protect(work.fixed_tensors().intersection(seen.mutated))
+        changed = {id(work.tensors[at]) for at in seen.mutated}
+        written = [name for name, tensor in self._state() if id(tensor) in changed]
+        self._kept = {*written, *order["changed"]}
+        self._renewed = _Renewed(
+            work, [spec for spec in job.inputs if not spec.constant], self._device
+        )
+        return {
+            "seen": vars(seen),
+            "index_highs": work.index_highs,
+            "written": written,
+            "tf32": tf32,
+            "varies": bool(work.varying),
+        }
+
+    def _write(self, writer: outcome.Writer, value: Any) -> Json:
+        work, state = self._work, list(self._state())
+        if self._job.backward:
+            value, found = work.forward_value, dict(zip(map(id, work.leaves), value))
+        else:
+            found = {id(tensor): tensor.grad for tensor in work.tensors if tensor.is_leaf}
+        gradients = ((name, found.get(id(tensor))) for name, tensor in state)
+        return writer.write(
+            outputs=outcome.leaves("output", value),
+            gradients=(each for each in gradients if each[1] is not None),
+            changed=(each for each in state if each[0] in self._kept),
+        )
+
+    def run(self, order: Json, memory: SharedMemory) -> Json:
+        """The order gives each set of values as where its inputs lie in `memory`, and a salt."""
+        work, count = self._renewed, len(order["sets"])
+        memory.take()
+        work.copies, work.sets = (
+            0,
+            (
+                ([memory.bytes[start:end] for start, end in places], salt)
+                for places, salt in order["sets"]
+            ),
+        )
+        writer = outcome.Writer(memory.bytes, order["outcomes_start"])
+        reply: Json = {"outcomes": []}
+
+        def keep(value: Any) -> None:
+            if order["checked"]:
+                reply["outcomes"].append(self._write(writer, value))
+
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(settings.applied(self._job.settings, self._device))
+            if order["poison"] is not None:
+                stack.enter_context(poison.poisoned(self._device, order["poison"]))
+            if order["plan"] is None:
+                work.prepare()
+                value = work.call()
+                self._device.synchronize()  # The user's code may have other streams.
+                keep(value)
+            elif isinstance(self._timer, GpuTimer):
+                self._timer.rounds.size_flusher(self._job.options.flush_bytes)
+                self._timer.rounds.clock.reset()
+                reply["recording"] = self._timer.rounds.record(
+                    work, Plan(*order["plan"]), count, keep
+                )
+            else:
+                self._timer.flusher.resize(self._job.options.flush_bytes)
+                reply["times"] = self._timer.record(work, order["plan"], count, keep)
+        memory.give()
+        known = self._work.only_copies and not writer.converted
+        return {
+            **reply,
+            "end": writer.end,
+            "copies": work.copies + writer.launches if known else None,
+        }
+
+    def close(self, order: Json) -> Json:
+        """On a CPU, gives the operators' shares of the time that the judge has found."""
+        reply = {}
+        if order.get("duration_us") is not None:
+            with settings.applied(self._job.settings, self._device):
+                reply["launches"] = trace.cpu_launches(self._work, self._seen, order["duration_us"])
+        for name in ("_work", "_renewed"):
+            vars(self).pop(name, None)
+        return reply

@@ -1,0 +1,117 @@
+"""A candidate is the process that holds one user's code. It obeys a judge, by way of the agent.
+
+1. It imports one set of modules from one workspace, and stays warm for later jobs that name them.
+2. An order gets one reply, which repeats the order's number.
+3. It says `stale` to a job that names other modules, and `retire` once a job has left a trace.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Callable
+
+import torch
+
+from ..aten.operators import forget_compiled
+from ..channel import Json
+from ..checking import integrity, sides
+from ..checking.runner import Runner
+from ..checking.shared_memory import NoIpc, SharedMemory
+from ..device import Device
+from ..errors import MeasurementError, Tampered
+from ..software import reads
+from ..sources import builds, own_code, request, settings
+from ..sources.expression import compile_expression
+from ..timing.cpu_timer import CpuTimer
+from ..timing.gpu_timer import GpuTimer
+from .hygiene import Hygiene
+
+
+class Candidate:
+    def __init__(self, question: Json, device: Device, timer: CpuTimer | GpuTimer) -> None:
+        self._question, self._device, self._timer = question, device, timer
+        self._runner = Runner(device, timer)
+        self._memory: SharedMemory | None = None
+        self._modules: frozenset[str] | None = None
+        self._job: request.Request | None = None
+        self._served: set[Any] = set()  # the inputs of earlier jobs
+        self._suspect = self._reading = False
+        self._hygiene: Hygiene | None = None
+        self._patched: Callable[[], str | None] = lambda: None
+        self._tampered = integrity.watch_harness(timer, self._runner)
+        os.setpgid(0, 0)  # Between orders the agent stops this group.
+        own_code.enter(question)
+
+    def obey(self, order: Json) -> Json:
+        tampered = self._tampered
+        try:
+            reply: Json = getattr(self, f"_{order['do']}")(order)
+        finally:
+            if name := tampered():
+                raise Tampered(f"the code has replaced {name}, which kfleet needs to judge it")
+        return {"status": "ok", **reply}
+
+    def _start(self, order: Json) -> Json:
+        job = request.parse(order["trace"], order["cache_bytes"], foreign=False)
+        has_planned = bool(self._served) and job.settings.get("cudnn_benchmark") == "on"
+        return {"stale": has_planned or self._modules not in (None, sides.modules_of(job))}
+
+    def _take_on(self, order: Json) -> request.Request:
+        """Imports what the job names, before any of its settings apply."""
+        job = request.parse(order["trace"], order["cache_bytes"], foreign=False)
+        if not self._reading:
+            reads.begin({**self._question, "trace": order["trace"]})
+            self._reading = True
+        if self._modules is None:
+            for text, names in job.texts():
+                compile_expression(text, names)
+            self._modules = sides.modules_of(job)
+            self._hygiene, self._patched = Hygiene(self._device), integrity.watch_pytorch()
+        return job
+
+    def _build(self, order: Json) -> Json:
+        job = self._take_on(order)
+        others = [request.parse(each, order["cache_bytes"], False) for each in order["others"]]
+        alike = [each for each in others if sides.modules_of(each) == self._modules]
+        builds.ahead([job, *alike], self._device)
+        return {}
+
+    def _open(self, order: Json) -> Json:
+        if self._start(order)["stale"]:
+            return {"stale": True}
+        job = self._take_on(order)
+        if hasattr(torch, "compile") and self._served:
+            forget_compiled()  # Else a second shape gets a kernel for dynamic sizes.
+        self._job = job
+        return {**self._runner.open(order), "warm": bool(self._served)}
+
+    def may_be_misled(self) -> bool:
+        """Whether what earlier jobs left in the user's code could explain this one's failure."""
+        job = self._job
+        return bool(
+            job and self._served and (self._suspect or job.lets or self._served != {job.inputs})
+        )
+
+    def _run(self, order: Json) -> Json:
+        if self._job is None:
+            raise MeasurementError("the candidate was replaced in the middle of a job")
+        if self._memory is None or self._memory.name != order["memory"][1]:
+            self._memory = None
+            try:
+                self._memory = SharedMemory(self._device, *order["memory"])
+            except NoIpc:
+                return {"no_ipc": True}
+        return self._runner.run(order, self._memory)
+
+    def _close(self, order: Json) -> Json:
+        reply = {"status": "ok", **self._runner.close(order), "misled": self.may_be_misled()}
+        reply["own"] = [name for name in order.get("kernels", ()) if builds.is_own(name)]
+        job, self._job, self._memory = self._job, None, None
+        self._suspect, self._reading = bool(order.get("wrong")), False
+        reply = reads.conclude(reply)
+        fit = self._hygiene is not None and not reply.get("flags") and not self._patched()
+        if job and self._hygiene and fit:
+            self._served.add(job.inputs)
+            fit = not (settings.changes_process(job) or self._runner.holds_too_much())
+            fit = fit and self._hygiene.clean_up_after_own_code()
+        return {**reply, "retire": not fit}
