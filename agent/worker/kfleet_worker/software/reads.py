@@ -9,6 +9,7 @@ import functools
 import os
 import re
 import sys
+from collections import defaultdict
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -27,14 +28,16 @@ _SYSTEM = ("/proc/", "/sys/", "/etc/", "/usr/include/", "/usr/share/zoneinfo/")
 _IMPORT = re.compile(r"""(?:__import__|import_module)\(['"](\w+)""")
 _NAMED = 10
 
+_by_workspace: dict[str, tuple[set[str], set[str]]] = defaultdict(lambda: (set(), set()))
+
 
 class _Job:
     def __init__(self, texts: list[str], folder: str | None, tool_version: str) -> None:
         self.texts = texts
         self.folder = os.path.realpath(folder) + "/" if folder else None
         self.tool_version = tool_version  # for own code, it ends with the packages' digest
-        self.made: set[str] = set()
-        self.files: set[str] = set()
+        # The user's code stays loaded, and keeps what it read for an earlier job.
+        self.made, self.files = _by_workspace[self.folder] if self.folder else (set(), set())
 
     def sent(self, path: str) -> bool:
         return bool(self.folder and f"{path}/".startswith(self.folder))
@@ -94,6 +97,12 @@ def _note(event: str, arguments: tuple[Any, ...]) -> None:
     elif through is not None and not flags & os.O_WRONLY:
         if _is_data(job, os.path.realpath(name), through):
             job.files.add(os.path.abspath(name))
+
+
+def note_file(path: str) -> None:
+    """For a file that the worker reads on the job's behalf."""
+    if _job and _is_data(_job, os.path.realpath(path), set()):
+        _job.files.add(os.path.abspath(path))
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
