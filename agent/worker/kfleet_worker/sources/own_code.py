@@ -1,10 +1,11 @@
 """Imports the user's own modules, and finds their part in a failure.
 
-The import system belongs to the process, and so does this: a worker ends after such a job.
+The import system belongs to the process, and so does this: a process serves one workspace.
 """
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.machinery
 import os
@@ -17,11 +18,17 @@ from typing import Any
 from ..channel import Json
 from ..errors import BadInput, first_line, suggestion
 from ..software import packages
+from . import build_cache, extensions, finders, kernel_files
+from .compilers import CompileError
+from .kernel_build import Defines
 
 _BYTE_ORDER_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 _folder: Path | None = None
 _loaded: set[str] = set()
+_failed: dict[str, BaseException] = {}
+
+triton_kernels: set[str] = set()
 
 
 def enter(question: Json) -> None:
@@ -29,19 +36,63 @@ def enter(question: Json) -> None:
     global _folder
     _folder = Path(question["folder"]).resolve()
     os.chdir(_folder)
-    # PyTorch files a build under its name alone, so two users' builds must not meet.
+    kernel_files.tools = {name: question.get(name) or "" for name in ("nvcc", "hipcc")}
+    sys.meta_path.append(finders.WorkspaceFinder(_folder))
+    finders.after_import("torch.utils.cpp_extension", extensions.Extensions(_folder).take_over)
+    finders.after_import("triton.runtime.jit", _note_triton_kernels)
+    # What is not cached by content is filed under its name alone, and must meet no other user's.
     os.environ["TORCH_EXTENSIONS_DIR"] = str(_folder / ".kfleet/extensions")
     # Triton files its builds by content, and fails if it cannot; a service's home is read-only.
     if not os.access(os.getenv("TRITON_HOME") or os.path.expanduser("~"), os.W_OK):
-        os.environ.setdefault("TRITON_CACHE_DIR", str(_folder / ".kfleet/triton"))
+        builds = build_cache.folder(_folder)
+        os.environ.setdefault("TRITON_CACHE_DIR", str(builds / "triton"))
+        build_cache.trim(builds)
+
+
+def _note_triton_kernels(jit: Any) -> None:
+    construct = jit.JITFunction.__init__
+
+    @functools.wraps(construct)
+    def noting(self: Any, fn: Any, *arguments: Any, **keywords: Any) -> None:
+        construct(self, fn, *arguments, **keywords)
+        if _is_ours(fn.__code__.co_filename):
+            triton_kernels.add(fn.__name__)
+
+    jit.JITFunction.__init__ = noting
+
+
+def folder() -> Path:
+    assert _folder
+    return _folder
+
+
+def define(defines: Defines) -> None:
+    """Sets the macros with which kernel files are launched from now on."""
+    kernel_files.defines = defines
 
 
 def is_loaded() -> bool:
     return bool(_loaded)
 
 
+def is_usable() -> bool:
+    """Whether any of the user's code has been imported without an error."""
+    return bool(_loaded - _failed.keys())
+
+
+def would_import(name: str) -> bool:
+    """Whether `load` would run Python that has not run yet."""
+    file = finders.file_for(name, folder())
+    is_python = _python_finds(name) or bool(file and file.suffix == ".py")
+    return is_python and (name not in _loaded or name in _failed)
+
+
+def _python_finds(name: str) -> bool:
+    return bool(importlib.machinery.PathFinder.find_spec(name, [str(_folder)]))
+
+
 def has_module(name: str) -> bool:
-    return bool(_folder and importlib.machinery.PathFinder.find_spec(name, [str(_folder)]))
+    return bool(_folder and (_python_finds(name) or finders.file_for(name, _folder)))
 
 
 def _is_ours(path: str | None) -> bool:
@@ -59,10 +110,19 @@ def load(name: str) -> Any:
     if not _loaded:
         sys.path.insert(0, str(_folder))
     _loaded.add(name)
+    # A second try would meet what the first left behind, and fail in some other way.
+    if name in _failed:
+        raise _failed[name]
+    file = None if _python_finds(name) else finders.file_for(name, _folder)
+    if file and file.suffix != ".py":  # Not by importing, so that copy.cu need not be renamed.
+        return kernel_files.module_of(_folder, file)
     try:
         module = importlib.import_module(name)
-    except (SyntaxError, ValueError) as error:
-        if re.search("null bytes|decode|Non-UTF-8", str(error)):
+    except (Exception, SystemExit) as error:
+        _failed[name] = error
+        unreadable = re.search("null bytes|decode|Non-UTF-8", str(error))
+        if unreadable and isinstance(error, (SyntaxError, ValueError)):
+            del _failed[name]
             _refuse_utf16(_folder)
         raise
     if not _is_ours(packages.origin_of(getattr(module, "__spec__", None))):
@@ -73,8 +133,8 @@ def load(name: str) -> Any:
 def load_operators() -> None:
     """For an expression that names `torch.ops`, to which a lone file may add."""
     files = list(_folder.glob("*.py")) if _folder else []
-    if len(files) == 1 and files[0].stem.isidentifier():
-        load(files[0].stem)
+    if len(files) == 1:
+        load(finders.module_name(files[0].stem))
 
 
 def _in_triton_source(error: BaseException) -> tuple[str, int, str] | None:
@@ -101,11 +161,18 @@ def _missing_function(error: BaseException) -> str | None:
     owner, name = match.groups()
     if owner.partition(".")[0] not in _loaded:
         return None
-    return f"{owner} has no '{name}'{suggestion(name, dir(sys.modules.get(owner)))}"
+    module = sys.modules.get(owner)
+    file = Path(getattr(module, "__file__", None) or owner)
+    shown = owner if file.stem.isidentifier() else file.name
+    return f"{shown} has no '{name}'{suggestion(name, dir(module))}"
 
 
 def _locate(error: BaseException, text: str) -> str:
     """`text`, after the last file and line of the user's own that the error passed through."""
+    if isinstance(error, CompileError):
+        text = first_line(error)
+        if os.path.isfile(folder() / text.partition(":")[0]) and not text.startswith("/"):
+            return text
     frames = traceback.extract_tb(error.__traceback__)
     places = [(frame.filename, frame.lineno) for frame in frames]
     text = _missing_function(error) or text

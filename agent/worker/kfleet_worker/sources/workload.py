@@ -12,7 +12,7 @@ import torch
 from ..device import Device
 from ..errors import JobError
 from ..tensors import flatten, is_dense, plain_tensors, storage_of
-from . import inputs
+from . import inputs, own_code
 from .expression import compile_expression
 from .request import Input, Request
 
@@ -86,6 +86,7 @@ class Workload:
     def __init__(
         self, request: Request, device: Device, build: Callable[[Input], Any] | None = None
     ) -> None:
+        own_code.define(request.defines)
         self._device = device
         self.index_highs = request.index_highs or {}
         self._backward = request.backward
