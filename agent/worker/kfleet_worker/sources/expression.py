@@ -31,6 +31,7 @@ _STATEFUL = re.compile(
 class Expression:
     function: Callable[..., Any]
     may_change_state: bool
+    own_modules: tuple[types.ModuleType, ...]
 
 
 def _resolve(node: ast.AST, modules: dict[str, Any]) -> Any:
@@ -97,7 +98,8 @@ def compile_expression(text: str, names: tuple[str, ...]) -> Expression:
     except (ValueError, RecursionError, MemoryError):
         raise BadInput("the expression is nested too deeply, or holds a null byte") from None
     nodes = list(ast.walk(body))
-    modules = {**_MODULES, **_own_modules(nodes, names)}
+    own = _own_modules(nodes, names)
+    modules = {**_MODULES, **own}
     _check_names(nodes, (*names, *modules))
     words = [node.id for node in nodes if isinstance(node, ast.Name) and node.id not in names]
     for node in nodes:
@@ -105,4 +107,4 @@ def compile_expression(text: str, names: tuple[str, ...]) -> Expression:
             _resolve(node, modules)
             words.append(node.attr)
     function = eval(code, _globals(modules))
-    return Expression(function, any(_STATEFUL.fullmatch(word) for word in words))
+    return Expression(function, any(map(_STATEFUL.fullmatch, words)), tuple(own.values()))
