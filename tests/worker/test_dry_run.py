@@ -1,0 +1,100 @@
+"""Building Triton's kernels ahead. The real Triton compiles for an H100; nothing is launched."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import pytest
+from builds_rig import Host
+
+PYTHON = os.getenv(
+    "KFLEET_TEST_PYTHON_TRITON", os.path.expanduser("~/.cache/kfleet/triton/bin/python")
+)
+DRIVER = """
+import triton
+from triton.backends.compiler import GPUTarget
+triton.runtime.driver.set_active(types.SimpleNamespace(
+    get_current_target=lambda: GPUTarget("cuda", 90, 32),
+    get_current_device=lambda: 0,
+    get_current_stream=lambda index: 0,
+    launcher_cls=lambda source, metadata: None,
+))
+torch.cuda.get_device_properties = lambda index: types.SimpleNamespace(multi_processor_count=132)
+
+def compiled():
+    return len(list(own_code.folder().parent.glob("builds/triton/*/*.cubin")))
+"""
+MINE = """\
+import time
+import torch
+import triton
+import triton.language as tl
+
+weight = torch.ones(64, dtype=torch.float16)
+kept = {}
+
+@triton.jit
+def copy(x, y, n, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    tl.store(y + at, tl.load(x + at, at < n), at < n)
+
+tuned = triton.autotune([triton.Config({"BLOCK": n}) for n in (256, 512)], key=["n"])(copy)
+
+def run(x, block):
+    assert x.is_cuda and x.device.type == "cuda"
+    kept.setdefault("packed", (weight * x).relu().contiguous().cuda())
+    with torch.cuda.device(x.device):
+        y = torch.zeros(x.shape, dtype=x.dtype, device=x.device) + torch.empty_like(x)
+    units = torch.cuda.get_device_properties(x.device).multi_processor_count
+    copy[(units,)](x, y, x.numel(), block) if block else tuned[(1,)](x, y, x.numel())
+    return y
+
+class Twice(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: run(x, 16))
+    backward = staticmethod(lambda context, gradient: copy[(1,)](gradient, gradient, 1, 8) and None)
+"""
+
+
+@pytest.fixture
+def host(tmp_path: Path) -> Host:
+    ptxas = str(Path(PYTHON).with_name("ptxas"))
+    return Host(tmp_path, PYTHON, HOME="/absent", TRITON_PTXAS_PATH=ptxas)
+
+
+def test_the_real_calls_find_their_kernels_and_no_trace_of_the_dry_run(host: Host) -> None:
+    script = """
+jobs = [job(f"mine.run(X, {block})") for block in (64, "1 / 0", 3, 128, 0)]
+builds.ahead(jobs, device)
+import mine
+say(compiled(), mine.kept, mine.tuned.cache, torch.ones(1).is_cuda)
+x = torch.ones(64, dtype=torch.float16)
+for block in (64, 128):
+    mine.copy.warmup(x, x, 64, block, grid=(1,))
+mine.tuned.warmup(x, x, 64, grid=(1,))
+say(compiled(), builds.is_own("copy"), builds.is_own("triton_poi_fused_add_0"))
+"""
+    assert host.run({"mine.py": MINE}, DRIVER + script) == [[4, {}, {}, False], [4, True, False]]
+    again = "os.fork = os.abort\nbuilds.ahead([job('mine.run(X, 128)')], device)"
+    host.run({"mine.py": MINE}, DRIVER + again)
+
+
+def test_a_backward_pass_is_built_and_a_later_hang_is_cut_short(host: Host) -> None:
+    script = """
+import dataclasses
+first = dataclasses.replace(job("mine.Twice.apply(X)"), backward=True)
+builds.ahead([first, job("mine.time.sleep(1000)")], device)
+say(compiled())
+"""
+    assert host.run({"mine.py": MINE}, DRIVER + script) == [2]
+
+
+def test_code_without_triton_has_no_dry_run(host: Host) -> None:
+    script = "os.fork = os.abort\nbuilds.ahead([job('mine.f(X)')], device)\n"
+    said = host.run({"mine.py": "print(1)"}, script + "say('triton' in sys.modules)")
+    assert said == [1, False]
+
+
+def test_the_log_says_why_a_dry_run_stopped(host: Host) -> None:
+    host.run({"mine.py": MINE}, DRIVER + "builds.ahead([job('mine.run(X, int(X[0]))')], device)")
+    assert "kfleet: not built ahead: " in host.log
