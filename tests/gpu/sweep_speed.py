@@ -154,7 +154,9 @@ def check(kfleet: Kfleet) -> bool:
     # The peer must not fill the compilers' caches for kfleet.
     with tempfile.TemporaryDirectory() as caches:
         variables = {**os.environ, "CUDA_CACHE_PATH": caches, "TRITON_CACHE_DIR": caches}
-        peers = json.loads(subprocess.check_output([sys.executable, __file__, "peer"], env=variables))
+        peers = json.loads(
+            subprocess.check_output([sys.executable, __file__, "peer"], env=variables)
+        )
     return all([_check_sweep(kfleet, name, sweep, peers[name]) for name, sweep in SWEEPS.items()])
 
 

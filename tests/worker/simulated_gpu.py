@@ -90,7 +90,9 @@ def install(monkeypatch: pytest.MonkeyPatch, simulated: Gpu | None = None) -> Gp
     )
     monkeypatch.setattr(Recorder, "_trail", lambda _, count=1: simulated.trail(count))
     now = {"monotonic": lambda: simulated.wall_s, "perf_counter": lambda: simulated.wall_s}
-    for module in "gpu_rounds gpu_timer group neighbour pacing planning shared_window trace".split():
+    for (
+        module
+    ) in "gpu_rounds gpu_timer group neighbour pacing planning shared_window trace".split():
         clock = SimpleNamespace(sleep=simulated.sleep, **now)
         monkeypatch.setattr(f"kfleet_worker.timing.{module}.time", clock)
     return simulated

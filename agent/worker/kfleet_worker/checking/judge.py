@@ -16,7 +16,6 @@ import contextlib
 import dataclasses
 import math
 import random
-import time
 from typing import Any, Iterator, Sequence
 
 from ..channel import Channel, Json, encode
@@ -134,9 +133,7 @@ class Judge:
 
     def _side(self, fields: Json, question: Json, role: str) -> _Side:
         side = _Side(fields, question, Local(Runner(self._device, self._timer)))
-        if question.get("own") and (
-            role == "candidate" or sides.needs_workspace(side.job)
-        ):
+        if question.get("own") and (role == "candidate" or sides.needs_workspace(side.job)):
             side.place = self._remotes[role]
         return side
 
