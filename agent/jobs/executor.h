@@ -10,6 +10,7 @@ struct kf_candidate {
     struct kf_hash workspace;
     bool of_baseline; /* it runs the baseline, which must not share a process with the candidate */
     struct kf_transfer *files;
+    const char *preamble; /* in the arena of `files` */
     struct kf_worker *worker;
 };
 enum { KF_CANDIDATES = 2 };

@@ -15,7 +15,7 @@ struct question {
     const char *device, *gpu_id, *pci_address;
     struct kf_opt_int cache_bytes;
     const char *folder; /* of the user's own modules */
-    const char *tool_version;
+    const char *tool_version, *nvcc, *hipcc;
 };
 static const struct kf_field question_fields[] = {
     {KF_FIELD_OPTIONAL(question, trace, kf_trace_request)},
@@ -25,6 +25,8 @@ static const struct kf_field question_fields[] = {
     {KF_FIELD(question, cache_bytes)},
     {KF_FIELD(question, folder)},
     {KF_FIELD(question, tool_version)},
+    {KF_FIELD(question, nvcc)},
+    {KF_FIELD(question, hipcc)},
 };
 static KF_TABLE(question);
 
@@ -292,7 +294,9 @@ static int add_python(struct kf_job *job, const struct kf_trace_request *call,
                                 .pci_address = job->gpu->pci_address,
                                 .cache_bytes = kf_peaks_cache_bytes(job->host->peaks, job->env),
                                 .folder = job->workspace,
-                                .tool_version = job->env->tool_version};
+                                .tool_version = job->env->tool_version,
+                                .nvcc = kf_job_compiler(job, "nvcc"),
+                                .hipcc = kf_job_compiler(job, "hipcc")};
     kf_json_put_struct(&text, &question_table, &question);
     KF_ADD_WORDS(&job->arena, words, path, kf_profile_file(job, "answer.json"));
     return kf_file_write(path, kf_buf_finish(&text, &job->arena), 0600, err);

@@ -1,6 +1,8 @@
 #include "agent/jobs/runner.h"
 #include "common/file.h"
 #include "common/text.h"
+#include "common/variables.h"
+#include "lib/host/programs.h"
 #include "lib/host/python.h"
 #include "proto/codec/json_codec.h"
 
@@ -8,10 +10,11 @@ enum { WRAPPER_POLL_MS = 10 };
 
 /* From worker/kfleet_worker/software/packages.py. */
 struct listing {
-    const char *digest;
+    const char *digest, *compilers;
     struct kf_strings watch;
 };
 static const struct kf_field listing_fields[] = {{KF_FIELD(listing, digest), .flags = KF_REQUIRED},
+                                                 {KF_FIELD(listing, compilers)},
                                                  {KF_FIELD(listing, watch)}};
 static KF_TABLE(listing);
 
@@ -50,9 +53,38 @@ static void on_listed(struct kf_job *job, const struct kf_outcome *outcome)
     KF_EACH (path, listing.watch)
         *KF_PUSH(arena, &job->watch) = *path;
     const char *tool = progress->tool_version;
-    progress->tool_version = kf_arena_printf(arena, "%s%spackages %s", kf_text_or(tool, ""),
-                                             tool ? ", " : "", listing.digest);
+    progress->tool_version = kf_arena_printf(
+        arena, "%s%spackages %s%s%s", kf_text_or(tool, ""), tool ? ", " : "", listing.digest,
+        listing.compilers ? ", compilers " : "", kf_text_or(listing.compilers, ""));
     kf_job_await_worker(job, on_hello);
+}
+
+const char *kf_job_compiler(struct kf_job *job, const char *name)
+{
+    struct kf_strings watch = {0};
+    return kf_tool_find(&job->arena, name, &job->stack->given.tools, &job->stack->variables,
+                        &watch);
+}
+
+/* Kernel files are built by the stack's compilers. PyTorch looks for those of an extension. */
+static void add_compilers(struct kf_job *job, struct kf_strings *words)
+{
+    struct kf_arena *arena = &job->arena;
+    const struct kf_strings *variables = &job->stack->variables;
+    const struct kf_pairs *named = &job->stack->given.tools, none = {0};
+    const char *host = kf_text_or(kf_variables_get(variables, "CXX"), "c++");
+    const char *path = kf_text_or(kf_variables_get(variables, "PATH"), "");
+    host = kf_text_or(strrchr(host, ' '), host); /* A launcher such as ccache comes first. */
+    host += *host == ' ';
+    const char *found[] = {kf_tool_find(arena, "nvcc", named, variables, &job->watch),
+                           kf_tool_find(arena, "hipcc", named, variables, &job->watch),
+                           kf_tool_find(arena, "nvcc", &none, variables, &job->watch),
+                           kf_tool_find(arena, "hipcc", &none, variables, &job->watch),
+                           *host == '/' ? *KF_PUSH(arena, &job->watch) = host
+                                        : kf_program_find(arena, host, path, &job->watch)};
+    for (size_t i = 0; i < KF_COUNT(found); i++)
+        if (found[i])
+            *KF_PUSH(arena, words) = found[i];
 }
 
 static void list_packages(struct kf_job *job)
@@ -67,6 +99,7 @@ static void list_packages(struct kf_job *job)
     }
     progress->listing_path = kf_arena_printf(&job->arena, "%s/packages.json", scratch);
     *KF_PUSH(&job->arena, &command.words) = progress->listing_path;
+    add_compilers(job, &command.words);
     kf_job_run(job, &command, on_listed);
 }
 

@@ -143,6 +143,8 @@ void kf_job_fail(struct kf_job *job, enum kf_status status, const char *format, 
     KF_PRINTF(3, 4);
 
 /* The probe of every kind that runs in a stack's PyTorch. `tool_version` (may be NULL) joins the
- * environment that a worker finds. For a kind that runs the user's own code, ", packages HASH" is
- * added to it. */
+ * environment that a worker finds. For a kind that runs the user's own code, hashes of the
+ * packages' and the compilers' versions are added to it. */
 void kf_probe_pytorch(struct kf_job *job, const char *tool_version);
+/* The stack's "nvcc" or "hipcc", or NULL. */
+const char *kf_job_compiler(struct kf_job *job, const char *name);

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "common/text.h"
 #include "lib/host/python.h"
 #include "lib/host/variables.h"
 
@@ -319,6 +320,21 @@ static bool serves(const struct kf_candidate *candidate, struct kf_job *job, boo
            candidate->of_baseline == of_baseline;
 }
 
+/* The start of every line that the candidate is sent. */
+static const char *preamble(struct kf_job *job, struct kf_transfer *files)
+{
+    const struct kf_pair settings[] = {{"folder", files->folder},
+                                       {"tool_version", job->env->tool_version},
+                                       {"nvcc", kf_job_compiler(job, "nvcc")},
+                                       {"hipcc", kf_job_compiler(job, "hipcc")}};
+    struct kf_buf line = {0};
+    for (size_t i = 0; i < KF_COUNT(settings); i++) {
+        kf_buf_printf(&line, "%c\"%s\":", i ? ',' : '{', settings[i].name);
+        kf_json_put_text(&line, kf_text_or(settings[i].value, ""));
+    }
+    return kf_buf_finish(&line, &files->arena).data;
+}
+
 void kf_job_ask_candidate(struct kf_job *job, struct kf_candidate_order order, kf_job_next *next)
 {
     struct kf_task *task = task_of(job);
@@ -330,17 +346,15 @@ void kf_job_ask_candidate(struct kf_job *job, struct kf_candidate_order order, k
     if (!serves(candidate, job, order.of_baseline) || !worker || kf_worker_ended(worker) ||
         worker->generation != job->stack->server.generation) {
         kf_executor_drop_candidate(task->executor, candidate);
-        *candidate = (struct kf_candidate){workspace, order.of_baseline, start_inward(job), NULL};
+        *candidate =
+            (struct kf_candidate){workspace, order.of_baseline, .files = start_inward(job)};
+        candidate->preamble = preamble(job, candidate->files);
     }
     task->candidate = candidate;
     task->worker_waits = true;
     task->lock_use = order.off_device && job->gpu ? KF_LOCK_LENT : KF_LOCK_KEPT;
     struct kf_buf line = {0};
-    kf_buf_puts(&line, "{\"folder\":");
-    kf_json_put_text(&line, candidate->files->folder);
-    kf_buf_puts(&line, ",\"tool_version\":");
-    kf_json_put_text(&line, job->env->tool_version);
-    kf_buf_puts(&line, ",\"order\":");
+    kf_buf_printf(&line, "%s,\"order\":", candidate->preamble);
     kf_buf_add(&line, order.order.data, order.order.size);
     kf_buf_putc(&line, '}');
     task->question = kf_buf_finish(&line, &job->arena);

@@ -14,7 +14,7 @@ from harness import PATIENCE_S, PYTHONS, SOURCE, VARIABLES
 CUDA = Path(os.getenv("KFLEET_TEST_CUDA", Path.home() / ".cache/kfleet/cuda"))
 
 PRELUDE = """
-import json, os, sys, time, traceback, types
+import json, os, shutil, sys, time, traceback, types
 sys.argv[0] = os.environ["STATE"] + "/worker.zip"
 import torch
 from kfleet_worker.errors import failure_reply
@@ -23,7 +23,8 @@ from kfleet_worker.sources.expression import compile_expression
 
 compilers.target = lambda: compilers.Target(*os.environ["TARGET"].split())
 device = types.SimpleNamespace(is_gpu=True, arch=compilers.target().arch)
-own_code.enter({"folder": os.environ["WORKSPACE"]})
+tools = {name: shutil.which(name) for name in ("nvcc", "hipcc")}
+own_code.enter({"folder": os.environ["WORKSPACE"], **tools})
 
 def job(expression, shape=(64,), **defines):
     inputs = [{"name": "X", "shape": shape}]

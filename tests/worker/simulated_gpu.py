@@ -47,6 +47,7 @@ class Gpu:
 
     def sleep(self, seconds: float) -> None:
         self.wall_s += seconds
+        self._now += seconds * 1e6
 
     def start(self) -> None:
         """Always recording."""
@@ -90,9 +91,8 @@ def install(monkeypatch: pytest.MonkeyPatch, simulated: Gpu | None = None) -> Gp
     )
     monkeypatch.setattr(Recorder, "_trail", lambda _, count=1: simulated.trail(count))
     now = {"monotonic": lambda: simulated.wall_s, "perf_counter": lambda: simulated.wall_s}
-    for (
-        module
-    ) in "gpu_rounds gpu_timer group neighbour pacing planning shared_window trace".split():
+    timed = "gpu_rounds gpu_timer group neighbour pacing planning shared_window trace"
+    for module in timed.split():
         clock = SimpleNamespace(sleep=simulated.sleep, **now)
         monkeypatch.setattr(f"kfleet_worker.timing.{module}.time", clock)
     return simulated

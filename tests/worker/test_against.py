@@ -26,7 +26,8 @@ def assert_verdict(found: Json, expected: str) -> None:
     assert expected in (found["mismatch"] or "") and found["correct"] == (not expected), found
 
 
-BIASED = [tensor("A", [64, 128]), tensor("B", [128, 64]), tensor("b", [64], "bfloat16")]
+# The sums are short, since an old PyTorch on an old CPU adds in bfloat16.
+BIASED = [tensor("A", [64, 16]), tensor("B", [16, 64]), tensor("b", [64], "bfloat16")]
 
 
 @pytest.mark.parametrize(

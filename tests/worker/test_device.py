@@ -29,6 +29,7 @@ def dress(monkeypatch):
         found = SimpleNamespace(
             name="", multi_processor_count=304, major=9, minor=0, gcnArchName="gfx942:xnack-"
         )
+        found.total_memory = 1 << 37
         library = SimpleNamespace(
             hipDeviceGetPCIBusId=answering(b"0000:C5:00.0"),
             cuDeviceGet=lambda *_: 0,

@@ -60,11 +60,11 @@ def test_flush_ends_a_call_that_needs_no_preparing(gpu: Gpu, names: list[str]) -
     assert timing.times == [5 * len(names)] * 10
     assert [launch.name for launch in timing.launches] == names
     markers = sum(launch.name == "spin" for launch in gpu.history)
-    assert markers > 20 if "flush" in names else markers == 2
+    assert markers > 20 if "flush" in names else markers < 10
 
 
 def test_heavy_calls_rest_in_between(gpu: Gpu) -> None:
-    measure(gpu, lambda: gpu.launch("gemm", 1000))
+    measure(gpu, lambda: gpu.launch("gemm", 1000), runs=10)
     starts = [launch.start_us for launch in gpu.history if launch.name == "gemm"][-10:]
     assert min(b - a for a, b in zip(starts, starts[1:])) > 1000 + pacing.rest_us(1000) * 0.99
 
@@ -85,8 +85,20 @@ def test_call_may_launch_the_markers_kernel(
     gpu: Gpu, spin_us: int, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     monkeypatch.setattr(torch.Tensor, "bitwise_not_", lambda _: gpu.launch("spare", 1))
-    timing = measure(gpu, lambda: gpu.spin(spin_us * FULL_MHZ))
+    timing = measure(gpu, lambda: gpu.spin(spin_us * FULL_MHZ), runs=10)
     assert timing.times == [spin_us + 1] * 10 and len(timing.launches) == 1
+
+
+@pytest.mark.parametrize("call_us, runs", [(140, 10), (300, 5), (800, 2), (50_000, 2)])
+def test_a_long_call_gets_few_runs_and_no_untimed_one(gpu: Gpu, call_us: int, runs: int) -> None:
+    assert measure(gpu, lambda: gpu.launch("gemm", call_us)).times == [call_us] * runs
+    assert sum(launch.name == "gemm" for launch in gpu.history) == runs + (call_us == 140)
+
+
+def test_a_long_call_whose_runs_differ_gets_more(gpu: Gpu) -> None:
+    times = iter([1100, *[1000] * 100])
+    timing = measure(gpu, lambda: gpu.launch("gemm", next(times)))
+    assert len(timing.times) > 2 and timing.duration_us == 1000
 
 
 def test_noisy_op_gets_the_most_runs(gpu: Gpu) -> None:

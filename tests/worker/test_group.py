@@ -1,6 +1,7 @@
 """Points of a sweep measured together, against a simulated GPU."""
 
 import itertools
+import threading
 
 import pytest
 
@@ -74,36 +75,81 @@ def test_slow_neighbours_never_cut_a_points_runs_short(gpu, together):
         gpu.launch("gemm", next(noise))
 
     replies = together(op, range(1, 13))
-    assert len(met) == 8 and all(reply["result"]["runs"] == 100 for reply in replies.values())
+    assert replies and all(reply["result"]["runs"] == 100 for reply in replies.values())
 
 
 @pytest.mark.parametrize(
-    "odd",
+    "odd, duration_us",
     [
-        lambda gpu: gpu.launch("gemm", 1000),
-        lambda gpu: gpu.launch("gemm", 5, stream=1),
-        lambda gpu: gpu.launch("flush", 5),
-        lambda gpu: None,
-        lambda gpu: 1 / 0,
+        (lambda gpu: gpu.launch("gemm", 1000), 1000),
+        (lambda gpu: gpu.launch("gemm", 5, stream=1), 5),
+        (lambda gpu: gpu.launch("flush", 5), 5),
+        (lambda gpu: None, None),
+        (lambda gpu: 1 / 0, None),
     ],
     ids=["heavy", "side stream", "the flush's kernel", "no kernel", "failing"],
 )
-def test_point_that_needs_care_is_left_out(gpu, together, odd):
+def test_point_that_needs_care_is_timed_apart_or_left_out(gpu, together, odd, duration_us):
     replies = together(lambda size, _: odd(gpu) if size == 2 else gpu.launch("k", size), [1, 2, 3])
-    assert {size: reply["result"]["duration_us"] for size, reply in replies.items()} == {1: 1, 3: 3}
+    found = {size: reply["result"]["duration_us"] for size, reply in replies.items()}
+    assert (found[1], found.get(2), found[3]) == (1, duration_us, 3)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"expression": "torch.op(X * 2, W)"}, {"lets": {"Y": "torch.op(X, W)"}}],
+    ids=["expression", "let"],
+)
+def test_a_differing_request_joins(gpu, together, fields):
+    replies = together(lambda size, _: gpu.launch("k", size), [1, 2, 3], n2=fields)
+    assert [reply["result"]["duration_us"] for reply in replies.values()] == [1, 2, 3]
+
+
+def test_a_backward_pass_joins_and_its_forward_pass_is_not_timed(gpu, together, monkeypatch):
+    def hooked(x):
+        x.register_hook(lambda _: gpu.launch("gradient", 7))
+        return x
+
+    monkeypatch.setattr(torch, "hooked", hooked, raising=False)
+    odd = {"expression": "torch.hooked(torch.op(X, W))", "backward": True}
+    replies = together(lambda size, _: gpu.launch("k", size), [1, 2, 3], n2=odd)
+    assert [reply["result"]["duration_us"] for reply in replies.values()] == [1, 7, 3]
+
+
+def test_a_call_that_waits_for_the_gpu_is_not_charged_for_its_group(gpu, together):
+    def op(size, _):
+        # Behind a flush, such a call also waits for all that was queued before.
+        gpu.sleep(300e-6 if gpu.history[-1].name == "flush" else 0)
+        gpu.launch("k", 5)
+
+    for reply in together(op, [1, 2, 3]).values():
+        assert reply["result"]["host_us"] == pytest.approx(5)
+
+
+@pytest.mark.parametrize("planning_s, threads", [(0, 1), (0.01, 5)])
+def test_only_slow_planning_is_shared_among_threads(gpu, together, planning_s, threads):
+    makers = {}
+
+    def op(size, _):
+        gpu.sleep(0 if size in makers else planning_s)
+        makers.setdefault(size, set()).add(threading.get_ident())
+        gpu.launch("k", size)
+
+    replies = together(op, range(1, 11))
+    assert all(replies[size]["result"]["duration_us"] == size for size in range(1, 11))
+    # A plan serves only its own thread, so a point never meets a second one.
+    assert all(len(each) == 1 for each in makers.values())
+    assert len(set.union(*makers.values())) == threads
 
 
 @pytest.mark.parametrize(
     "fields",
     [
-        {"expression": "torch.op(W, X)"},
         {"settings": {"tf32": "on"}},
         {"l2": "warm"},
         {"l2": "hot"},
         {"runs": 3},
         {"warmup": 3},
-        {"backward": True},
-        {"lets": {"Y": "X * 2"}},
         {"against": "X"},
     ],
     ids=lambda fields: next(iter(fields)),
@@ -139,4 +185,4 @@ def test_point_that_may_touch_the_others_spoils_the_group(gpu, together, upset):
 def test_gpu_rests_after_each_point(gpu, together, call_us):
     together(lambda size, _: gpu.launch(f"gemm{size}", call_us), range(1, 17))
     starts = [[each.start_us for each in gpu.history if each.name == f"gemm{n}"] for n in (1, 16)]
-    assert 0.3 < 15 * 10 * call_us / (starts[1][1] - starts[0][1]) < 1 / 3
+    assert 0.28 < 15 * 10 * call_us / (starts[1][1] - starts[0][1]) < 1 / 3

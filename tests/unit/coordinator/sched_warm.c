@@ -270,6 +270,7 @@ int main(void)
         SCHED_UNIT(idle_slots_that_cannot_run_a_sweep_take_none_of_it),
         SCHED_UNIT(a_bunch_does_not_wait_behind_a_long_job_of_another_kind),
         SCHED_UNIT(a_blocked_slot_loses_its_bunch),
+        SCHED_UNIT(slow_plain_jobs_go_in_bunches_only_if_the_agent_groups_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,6 +7,7 @@ import itertools
 from typing import Any, Iterator
 
 import torch
+from torch.utils._mode_utils import no_dispatch
 
 from ..channel import Json
 from ..errors import JobError
@@ -61,7 +62,7 @@ class Writer:
 
     def write(self, **parts: Iterator[tuple[str, Any]]) -> Json:
         # A subclass or a mode could otherwise put off its work until the copy.
-        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        with torch._C.DisableTorchFunction(), no_dispatch():
             return {
                 part: dict(itertools.chain.from_iterable(itertools.starmap(self._leaves, named)))
                 for part, named in parts.items()

@@ -32,7 +32,7 @@ def main() -> NoReturn:
     if sys.argv[1:2] == ["profile"]:
         _profile(*map(Path, sys.argv[2:]))
     if sys.argv[1:2] == ["packages"]:
-        Path(sys.argv[2]).write_bytes(encode(packages.listing()))
+        Path(sys.argv[2]).write_bytes(encode(packages.listing(sys.argv[3:])))
         sys.exit(0)
     if sys.argv[1:2] == ["view"]:
         sys.stdout.buffer.write(b"\n" + encode(view.describe()) + b"\n")

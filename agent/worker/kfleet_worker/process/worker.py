@@ -32,7 +32,7 @@ from .. import host_memory, linux
 from ..channel import Channel, Json
 from ..checking.judge import Judge
 from ..device import Device
-from ..errors import BadInput, MeasurementError, failure_reply, first_line
+from ..errors import BadInput, JobError, MeasurementError, failure_reply, first_line
 from ..software import environment, miopen, reads, tuning
 from ..sources import own_code, request, settings
 from ..timing import ceiling, group, nvml, one_call, trace
@@ -136,7 +136,15 @@ class _Worker:
         return {**reply, "number": order["number"]} if order else reply
 
     def _obey(self, question: Json) -> Json:
-        timer = self._timer()
+        try:
+            timer = self._timer()
+        except MeasurementError as error:
+            if "busy or unavailable" not in str(error):  # The judge has it open.
+                raise
+            raise JobError(
+                "own code needs two processes on the GPU, whose compute mode allows one;"
+                " set it with `nvidia-smi -c DEFAULT`"
+            ) from error
         self._candidate = self._candidate or Candidate(question, self.device, timer)
         return self._candidate.obey(question["order"])
 

@@ -1,4 +1,4 @@
-"""The installed packages, whose versions are part of the environment of a user's own code.
+"""The installed packages and compilers, whose versions are in the environment of own code.
 
 Needs no PyTorch. Installing or upgrading a package changes the folder that holds it.
 """
@@ -9,6 +9,7 @@ import hashlib
 import os
 import re
 import site
+import subprocess
 import sys
 from typing import Any
 
@@ -122,13 +123,25 @@ def digest(folders: list[str]) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
 
 
-def listing() -> Json:
+def _version(program: str) -> bytes:
+    try:
+        return subprocess.run([program, "--version"], capture_output=True).stdout
+    except OSError:
+        return b""
+
+
+def listing(compilers: list[str]) -> Json:
     folders = search_path()
     watch = installed(folders)
     watch += [path for each in watch if not is_site_folder(each) for path in _metadata_files(each)]
     if site.ENABLE_USER_SITE:  # it joins the path once it exists
         watch.append(site.getusersitepackages())
-    return {"digest": digest(folders), "watch": list(dict.fromkeys(watch))}
+    versions = b"".join(dict.fromkeys(map(_version, compilers)))
+    return {
+        "digest": digest(folders),
+        "compilers": hashlib.sha256(versions).hexdigest()[:12] if versions else None,
+        "watch": list(dict.fromkeys(watch)),
+    }
 
 
 def files_in(path: str, suffixes: tuple[str, ...] = ("",)) -> list[str]:

@@ -35,7 +35,7 @@ class _Job:
     def __init__(self, texts: list[str], folder: str | None, tool_version: str) -> None:
         self.texts = texts
         self.folder = os.path.realpath(folder) + "/" if folder else None
-        self.tool_version = tool_version  # for own code, it ends with the packages' digest
+        self.tool_version = tool_version  # for own code, it holds the packages' digest
         # The user's code stays loaded, and keeps what it read for an earlier job.
         self.made, self.files = _by_workspace[self.folder] if self.folder else (set(), set())
 

@@ -1,10 +1,9 @@
-"""Finds the compilers, tells one from another, and reads what they say."""
+"""Tells one compiler from another, and reads what they say."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import glob
 import os
 import re
 import shutil
@@ -15,11 +14,6 @@ import torch
 
 from ..errors import JobError
 
-# As in lib/host/programs.c.
-_PLACES = {
-    "nvcc": (("CUDA_HOME", "CUDA_PATH"), "/usr/local/cuda"),
-    "hipcc": (("ROCM_PATH", "ROCM_HOME"), "/opt/rocm"),
-}
 _STEERING = re.compile(
     r"(NVCC|HIPCC|HIP_CLANG|PTXAS|CUDNN|GCC)_\w+|C(XX|C|PATH)|\w*(_INCLUDE_PATH|FLAGS)"
     r"|(LIBRARY|COMPILER|HIP|ROCM)_PATH|PYTORCH_(NVCC|ROCM_ARCH)|TORCH_CUDA_ARCH_LIST"
@@ -58,18 +52,6 @@ def target() -> Target:
     if getattr(torch.version, "hip", None):
         return Target("rocm", found.gcnArchName.partition(":")[0])
     return Target("cuda", f"sm_{found.major}{found.minor}")
-
-
-def find(name: str) -> str:
-    variables, usual = _PLACES[name]
-    versions = glob.glob(f"{usual}-*")
-    versions.sort(key=lambda path: [int(part) for part in re.findall(r"\d+", path)], reverse=True)
-    folders = [f"{os.environ[each]}/bin" for each in variables if each in os.environ]
-    folders += [*os.get_exec_path(), *(f"{root}/bin" for root in (usual, *versions))]
-    found = shutil.which(name, path=":".join(filter(os.path.isabs, folders)))
-    if not found:
-        raise JobError(f"{name} was not found; put it on the agent's PATH, or set {variables[0]}")
-    return found
 
 
 def stamp(path: str) -> str:

@@ -101,14 +101,15 @@ def _command(compiler: str, identity: str, defines: Defines) -> list[str]:
 
 
 def build(workspace: Path, path: Path, defines: Defines, tools: dict[str, str]) -> Binary:
-    """`tools` has the compilers that the stack names."""
+    """`tools` has the compilers that the agent has found."""
     backend, source = compilers.target().backend, str(path.relative_to(workspace))
     if backend == "cpu":
         raise JobError(f"{source} needs a GPU, and this job runs on a CPU")
     if backend == "cuda" and path.suffix == ".hip":
         raise JobError(f"{source} is for AMD's GPUs; send {path.stem}.cu for NVIDIA's")
     name, run = ("hipcc", _hipcc) if backend == "rocm" else ("nvcc", _nvcc)
-    compiler = tools.get(name) or compilers.find(name)
+    if not (compiler := tools.get(name)):
+        raise JobError(f"{name} was not found; put it on the agent's PATH, or name it in the stack")
     identity = compilers.identity(compiler, "gcc")
     command = _command(compiler, identity, defines)
 

@@ -115,15 +115,16 @@ class _Group:
             share[at][1].moving.stop()
         timer.add_span_and_host([(share[at][1].work, timings[at]) for at in timings], options)
         for at, (name, point) in enumerate(share):
-            if point.seen and at in timings:
-                reply = trace.describe(timings[at], point.seen, options, device, timer)
-            elif point.seen and time.monotonic() - self._started < _LIMIT_S:
-                try:
+            is_late = at not in timings and time.monotonic() - self._started > _LIMIT_S
+            if point.seen is None or is_late:
+                continue
+            try:
+                if at in timings:
+                    reply = trace.describe(timings[at], point.seen, options, device, timer)
+                else:
                     getattr(point, "moving", Moving(point.work)).stop()
                     reply = trace.measure(point.work, point.seen, point.job, device, timer)
-                except JobError:
-                    continue
-            else:
+            except JobError:
                 continue
             planned_apart = len(share) < len(self._points)
             reply["groupable"] = _is_groupable(point.job, point.seen, reply, planned_apart)
