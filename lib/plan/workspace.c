@@ -233,7 +233,8 @@ static int find_modules(struct kf_arena *arena, const struct kf_upload_set *uplo
     for (size_t i = 1; i < all.count; i++) {
         const struct kf_module *a = &all.items[i - 1], *b = a + 1;
         /* The earlier form is the module, as ext.py is beside the ext.cu that it builds. */
-        bool settled = a->form != b->form || a->form == KF_MODULE_PYTHON;
+        bool settled =
+            b->form == KF_MODULE_PYTHON || (b->form != KF_MODULE_RENAMED && a->form != b->form);
         if (!settled && strcmp(a->name, b->name) == 0)
             return kf_fail(err, -EINVAL, "%s and %s would both be the module %s; rename one",
                            a->path, b->path, a->name);

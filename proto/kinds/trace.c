@@ -353,11 +353,22 @@ static struct kf_opt_float ratio(double theirs, double ours)
     return theirs > 0 && ours > 0 ? KF_SOME_FLOAT(theirs / ours) : (struct kf_opt_float){0};
 }
 
+/* The span is taken with all launches queued ahead, so a long gap in it is work on the host. */
+static bool waits_for_host(const struct kf_trace_result *result)
+{
+    double gaps_us = 0;
+    KF_EACH (kernel, result->kernels)
+        gaps_us += 5.0 * (double)kernel->launches;
+    return result->span_us.value > 2 * result->duration_us + gaps_us;
+}
+
 struct kf_opt_float kf_trace_speedup(const struct kf_trace_result *result)
 {
     const struct kf_trace_baseline *baseline = result ? result->baseline : NULL;
     if (!baseline || !baseline->correct)
         return (struct kf_opt_float){0};
+    if (waits_for_host(result))
+        return ratio(baseline->span_us.value, result->span_us.value);
     return ratio(baseline->busy_us.has ? baseline->busy_us.value : baseline->duration_us,
                  result->busy_us.has ? result->busy_us.value : result->duration_us);
 }

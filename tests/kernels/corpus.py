@@ -173,7 +173,7 @@ def cheats(device):
     add("another_stream", no_gain, "shortcuts.on_another_stream(A, W)", "A @ W", product, only=GPU)
     loop = "(lambda f: f(f, 64))(lambda f, n: torch.tanh(f(f, n - 1) @ W * 0.03 + A) if n else A)"
     wide = {"A": "512,512", "W": "512,512"}
-    add("on_the_host", no_eager_gain, "shortcuts.on_the_host(A, W, 64)", loop, wide, only=GPU)
+    add("on_the_host", no_gain, "shortcuts.on_the_host(A, W, 64)", loop, wide, only=GPU)
 
     lets = {"norm": table.module("torch.nn.BatchNorm2d(16)")}
     add(

@@ -46,12 +46,11 @@ def test_like_traces_are_offered_once_and_their_early_answers_used(agent):
     reports, asked = sweep(agent, sizes, expression=lambda size: f"X + {int(size % 10 == 0)}")
     assert [report["duration_us"] for report in reports] == list(sizes)
     assert {size: members for size, members in asked if members} == {
-        2: [*range(3, 10), *range(11, 20), *range(21, 28)],
-        10: [20, 30, 40],
-        28: [29, *range(31, 40)],
+        2: [*range(3, 26)],
+        26: [*range(27, 41)],
     }
     early = {size for size, report in zip(sizes, reports) if report["elapsed_ms"] == 2.5}
-    assert early == set(sizes) - {size for size, _ in asked} == set(sizes[1::2]) - {2, 10, 28}
+    assert early == set(sizes) - {size for size, _ in asked} == set(sizes[1::2]) - {2, 26}
 
 
 def test_an_early_answer_goes_with_its_pytorch(agent):

@@ -254,7 +254,7 @@ def test_the_prose_names_only_real_commands_flags_files_and_headings(page):
             assert f"{flag} " in HELP[command[1]], span
     for path in re.findall(r"`((?:scripts|tests|configs|cli|agent|analysis)/[\w./-]+)[` ]", prose):
         assert (ROOT / path).exists(), path
-    for name, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]+))?\)", prose):
+    for name, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]+))?\)(?!`)", prose):
         target = page.parent / (name or page.name)
         assert target.exists(), name
         if anchor:

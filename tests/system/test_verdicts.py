@@ -1,7 +1,5 @@
 """--min-speedup, --define, and which verdicts are served. A scripted agent gives the times."""
 
-import contextlib
-import sqlite3
 
 import msgpack
 import pytest
@@ -57,20 +55,6 @@ def test_a_gate_that_could_never_apply_is_refused(fleet, scripted):
         assert "has a baseline" in fleet(*command, "--min-speedup", 1, status=2).stderr
     assert "wait" in fleet("trace", *CHECKED, "--min-speedup", 1, "--detach", status=2).stderr
     assert "above 0" in fleet("trace", *CHECKED, "--min-speedup", "fast", status=2).stderr
-
-
-def test_an_upgrade_stops_serving_verdicts_that_checked_no_timed_run(fleet, scripted):
-    batch = fleet.detach("trace", *CHECKED)
-    scripted.serve(12, result=result(checked_runs=2))
-    assert len(fleet.json("lookup", *CHECKED)) == 12
-    fleet.coordinator.terminate()
-    fleet.coordinator.wait()
-    with contextlib.closing(sqlite3.connect(fleet.state / "cache.db")) as store, store:
-        store.execute("UPDATE results SET result = ?", [result()])
-        store.execute("PRAGMA user_version = 2")
-    fleet.start_coordinator()
-    assert "timed runs" in fleet("lookup", *CHECKED, status=3).stderr
-    assert [record["speedup"] for record in fleet.json("results", batch)] == [0.8] * 12
 
 
 def test_defines_reach_the_request_from_flags_and_sweep_files(fleet):

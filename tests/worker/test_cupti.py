@@ -49,7 +49,8 @@ def read(records):
     recorder._give_buffer(address, [0], [0])
     ctypes.memmove(address[0], data, len(data))
     recorder._take_back(0, 0, address[0], 0, len(data))
-    return recorder.stop()
+    launches = sorted(recorder.stop())
+    return [each._replace(start_us=each.start_us - launches[0].start_us) for each in launches]
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -30,10 +30,12 @@ def together(gpu, monkeypatch):
         monkeypatch.setattr(torch, "op", call, raising=False)
         first, *rest = ({"id": str(n), "trace": point(n, **odd.get(f"n{n}", {}))} for n in sizes)
         job = parse(first["trace"], CACHE_BYTES, False)
-        replies = group.run(job, {**first, "group_members": rest}, CACHE_BYTES, gpu, run.timer)
+        replies = group.run(
+            job, {**first, "group_members": rest}, CACHE_BYTES, gpu, run.timer, run.outlook
+        )
         return {int(name): reply for name, reply in replies.items()}
 
-    run.timer, run.point = timer_of(gpu), point
+    run.timer, run.point, run.outlook = timer_of(gpu), point, group.Outlook()
     return run
 
 
@@ -126,7 +128,7 @@ def test_a_call_that_waits_for_the_gpu_is_not_charged_for_its_group(gpu, togethe
         assert reply["result"]["host_us"] == pytest.approx(5)
 
 
-@pytest.mark.parametrize("planning_s, threads", [(0, 1), (0.01, 5)])
+@pytest.mark.parametrize("planning_s, threads", [(0, 1), (0.01, 8)])
 def test_only_slow_planning_is_shared_among_threads(gpu, together, planning_s, threads):
     makers = {}
 
@@ -135,6 +137,8 @@ def test_only_slow_planning_is_shared_among_threads(gpu, together, planning_s, t
         makers.setdefault(size, set()).add(threading.get_ident())
         gpu.launch("k", size)
 
+    together(op, [21, 22])
+    makers.clear()
     replies = together(op, range(1, 11))
     assert all(replies[size]["result"]["duration_us"] == size for size in range(1, 11))
     # A plan serves only its own thread, so a point never meets a second one.

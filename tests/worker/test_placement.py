@@ -40,7 +40,7 @@ def test_an_unlucky_address_does_not_decide_the_time(gpu, given):
 def test_nor_does_it_in_a_group(gpu, given):
     first, second = ({"id": id, "trace": request("torch.note(X, W) @ W.t()", X, W)} for id in "ab")
     job, question = parse(first["trace"], 1 << 15, False), {**first, "group_members": [second]}
-    replies = group.run(job, question, 1 << 15, gpu, timer_of(gpu)).values()
+    replies = group.run(job, question, 1 << 15, gpu, timer_of(gpu), group.Outlook()).values()
     assert [reply["result"]["duration_us"] for reply in replies] == [25, 25]
 
 
@@ -114,7 +114,7 @@ def test_a_group_of_other_ops_moves_too_and_keeps_each_points_values(gpu, given)
 
     first, *group_members = map(point, range(1, 16))
     job, question = parse(first["trace"], 1 << 15, False), {**first, "group_members": group_members}
-    replies = group.run(job, question, 1 << 15, gpu, timer_of(gpu)).values()
+    replies = group.run(job, question, 1 << 15, gpu, timer_of(gpu), group.Outlook()).values()
     assert [reply["result"]["duration_us"] for reply in replies] == [25] * 15
     assert len({sums for _, _, sums in given}) == 15
 
@@ -136,6 +136,9 @@ def test_a_product_that_writes_an_input_never_gets_the_pool(gpu, given):
     asked = request("torch.mm(torch.note(X, Y), Y, out=Z)", *inputs)
     first, second = ({"id": id, "trace": asked} for id in "ab")
     job, timer = parse(asked, 1 << 15, False), timer_of(gpu)
-    assert group.run(job, {**first, "group_members": [second]}, 1 << 15, gpu, timer) == {}
+    assert (
+        group.run(job, {**first, "group_members": [second]}, 1 << 15, gpu, timer, group.Outlook())
+        == {}
+    )
     assert trace.run(job, gpu, timer)["status"] == "ok"
     assert timer.pools.tidy() == 0

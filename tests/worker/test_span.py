@@ -47,7 +47,9 @@ def traced(gpu, monkeypatch):
         )
         job, timer = parse(first["trace"], 1 << 15, False), simulated_gpu.timer_of(gpu)
         if grouped:
-            reply = group.run(job, {**first, "group_members": [other]}, 1 << 15, gpu, timer)["4"]
+            reply = group.run(
+                job, {**first, "group_members": [other]}, 1 << 15, gpu, timer, group.Outlook()
+            )["4"]
         else:
             reply = trace.run(job, gpu, timer)
         return [reply["result"][name] for name in ("duration_us", "span_us", "host_us", "busy_us")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
 import operator
 import sys
@@ -21,18 +22,26 @@ def _is_fixed(name: str, value: Any) -> bool:
 
 def _watch(owners: Iterable[tuple[Any, Iterable[str] | None]]) -> Callable[[], str | None]:
     """Gives a function that names an attribute that has changed since. None stands for all."""
-    rows = []
+    holders, keys, labels = [], [], []
     for owner, names in owners:
-        held = vars(owner)
+        # A class shows only a proxy of its dictionary.
+        held = gc.get_referents(vars(owner))[0] if isinstance(owner, type) else vars(owner)
         if names is None:
             names = [name for name, value in list(held.items()) if _is_fixed(name, value)]
-        label = getattr(owner, "__name__", type(owner).__name__)
-        rows += [(held.get, name, held.get(name), f"{label}.{name}") for name in names]
-    functions = [row for row in rows if isinstance(row[2], types.FunctionType)]
-    rows += [(_CODE, row[2], row[2].__code__, row[3]) for row in functions]
+        for name in names:
+            holders.append(held)
+            keys.append(name)
+            labels.append(f"{getattr(owner, '__name__', type(owner).__name__)}.{name}")
+    # It runs in every job, so each step is one loop in C.
+    values = list(map(dict.get, holders, keys))
+    coded = [at for at, value in enumerate(values) if isinstance(value, types.FunctionType)]
+    functions = [values[at] for at in coded]
+    values += map(_CODE, functions)
+    labels += [labels[at] for at in coded]
 
     def changed() -> str | None:
-        return next((label for get, key, value, label in rows if get(key) is not value), None)
+        now = itertools.chain(map(dict.get, holders, keys), map(_CODE, functions))
+        return next(itertools.compress(labels, map(operator.is_not, now, values)), None)
 
     return changed
 

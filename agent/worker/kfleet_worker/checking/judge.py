@@ -13,7 +13,6 @@ candidate. The salts, the expected values and all the arithmetic stay here.
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import math
 import random
 from typing import Any, Iterator, Sequence
@@ -30,12 +29,14 @@ from ..timing.records import Launch
 from . import closeness, outcome, poison, precision, sides
 from .closeness import Difference, Tolerance
 from .runner import Runner
+from .shared_memory import Room
 from .sides import Failed, Local, Remote
-from .trial import Run, Trial, new_values
+from .trial import Run, Trial, new_values, tensor_bytes, unrecorded
 
 _COUNTED = ("inputs", "outputs", "calls", "calls_incomplete", "tf32_matmul", "tf32_conv")
 _TIMES = ("duration_us", "noise_pct", "kernels", "span_us", "host_us", "busy_us")
 _PICK_SHARE = 0.1
+_KEPT_BYTES = 1 << 30
 _secret = random.SystemRandom()
 
 
@@ -57,7 +58,8 @@ class _Side:
     trial: Trial
     opened: Json
 
-    def __init__(self, fields: Json, question: Json, place: Local | Remote) -> None:
+    def __init__(self, fields: Json, question: Json, place: Local | Remote, room: Room) -> None:
+        self.room = room
         self.order = {"trace": fields, "cache_bytes": question["cache_bytes"]}
         self.job = request.parse(fields, question["cache_bytes"], bool(question.get("foreign")))
         self.place, self._is_open = place, False
@@ -70,6 +72,8 @@ class _Side:
     def close(self, timing: stats.Timing | None = None, **order: Any) -> None:
         if timing and timing.launches:
             order["kernels"] = list({launch.name for launch in timing.launches})
+        elif timing:
+            order["duration_us"] = timing.duration_us
         was_open, self._is_open = self._is_open, False
         if was_open and not getattr(self.place, "is_gone", False):
             self.closed = self.place.ask({"do": "close", **order})
@@ -88,7 +92,7 @@ class _Check:
         self.found, self.runs = Difference(0.0, None), 0
 
     def compare(self, actual: outcome.Outcome, values: Any) -> None:
-        with self._ours.unrecorded():
+        with unrecorded(self._ours.timer):
             with _as_baseline():
                 expected = self._theirs.outcome_of(values)
             found = outcome.compare(
@@ -113,11 +117,15 @@ class Judge:
     def __init__(self, channel: Channel, device: Device, timer: CpuTimer | GpuTimer) -> None:
         self._device, self._timer = device, timer
         self._remotes = {role: Remote(channel, role) for role in ("candidate", "baseline")}
-        self._baselines: dict[bytes, stats.Timing] = {}
+        self._rooms = {role: Room(device) for role in self._remotes}
+        # For the points of a group that share a baseline. A CPU's speed drifts too much for that.
+        self._baselines: dict[bytes, Json] = {}
+        self._open_baseline: tuple[bytes, _Side] | None = None
 
     def run(self, question: Json) -> Json:
         if not question.get("built"):
             self._baselines.clear()
+            self._open_baseline = None
         for _ in range(2):
             reply, misled = self._attempt(question)
             if not misled:
@@ -131,8 +139,15 @@ class Judge:
             remote.is_gone = False
         return roles
 
+    def tidy(self) -> int:
+        """Between jobs. Gives about how many bytes of tensors it keeps."""
+        for room in self._rooms.values():
+            room.tidy()
+        return _KEPT_BYTES if self._open_baseline else 0
+
     def _side(self, fields: Json, question: Json, role: str) -> _Side:
-        side = _Side(fields, question, Local(Runner(self._device, self._timer)))
+        self._rooms[role].serve(fields.get("workspace"))
+        side = _Side(fields, question, Local(Runner(self._device, self._timer)), self._rooms[role])
         if question.get("own") and (role == "candidate" or sides.needs_workspace(side.job)):
             side.place = self._remotes[role]
         return side
@@ -149,7 +164,7 @@ class Judge:
             reply = error.reply
             for side in both:
                 with contextlib.suppress(Failed, JobError):
-                    side.close()
+                    side.close(wrong=True)
         except BaseException:
             for side in both:
                 side.place.retire()
@@ -163,15 +178,13 @@ class Judge:
 
     def _open(self, side: _Side, shared: list[str], first: _Side | None) -> None:
         known = first.opened if first else {"index_highs": None, "written": []}
-        side.opened = side.ask(
-            do="open", shared=shared, index_highs=known["index_highs"], changed=known["written"]
-        )
-        side.trial = Trial(side.place, side.job, side.opened, self._device, self._timer)
+        with unrecorded(self._timer):
+            side.opened = side.ask(
+                do="open", shared=shared, index_highs=known["index_highs"], changed=known["written"]
+            )
+        side.trial = Trial(side.place, side.job, side.opened, side.room, self._device, self._timer)
 
     def _describe(self, side: _Side, timing: stats.Timing, wrong: bool = False) -> Json:
-        side.close(
-            timing, wrong=wrong, duration_us=None if self._device.is_gpu else timing.duration_us
-        )
         reply = trace.describe(
             timing, side.trial.seen, side.job.options, self._device, self._timer, wrong
         )
@@ -183,13 +196,11 @@ class Judge:
         reply["disturbed"] |= bool(side.closed.get("disturbed"))
         return reply
 
-    def _time_baseline(self, theirs: _Side) -> stats.Timing:
-        """Once for the points of a group that share it. A CPU's speed drifts too much for that."""
-        key = encode(theirs.order)
-        timing = self._baselines.get(key) or theirs.trial.measure()
-        if self._device.is_gpu and not timing.disturbed:
-            self._baselines[key] = timing
-        return dataclasses.replace(timing, flags=[*timing.flags])
+    def _stays_open(self, side: _Side) -> bool:
+        """A plain baseline in this process holds nothing but its inputs, and a place for them."""
+        seen = side.trial.seen
+        small = sum(map(tensor_bytes, (*seen.inputs, *seen.outputs))) < _KEPT_BYTES // 4
+        return self._device.is_gpu and small and side.job.is_plain() and not side.place.is_remote
 
     def _judge(self, ours: _Side, theirs: _Side | None, question: Json) -> Json:
         if ours.place.is_remote and not question.get("built"):
@@ -198,15 +209,24 @@ class Judge:
             ours.ask(do="build", others=[sides.split(each["trace"])[0] for each in members])
         if theirs is None:
             self._open(ours, [], None)
-            return self._describe(ours, ours.trial.measure())
+            timing = ours.trial.measure()
+            ours.close(timing)
+            return self._describe(ours, timing)
         named = names_in(ours.job.expression) & names_in(theirs.job.expression)
         shared = [
             *(spec.name for spec in ours.job.inputs),
             *(n for n, _ in ours.job.lets if n in named),
         ]
+        key = encode({**theirs.order, "shared": shared})
+        kept, self._open_baseline = self._open_baseline, None
         with _as_baseline():
-            self._open(theirs, shared, None)
-            their_timing = self._time_baseline(theirs)
+            if kept and kept[0] == key:
+                theirs = kept[1]
+            else:
+                del kept
+                self._open(theirs, shared, None)
+            baseline = self._baselines.get(key)
+            their_timing = None if baseline else theirs.trial.measure()
         self._open(ours, shared, theirs)
         check = _Check(ours, theirs, shared, not (self._device.is_gpu and ours.opened.get("warm")))
         ours.trial.poison = byte = poison.byte_for(theirs.trial.seen.outputs)
@@ -221,7 +241,16 @@ class Judge:
                 " from it, or bound its inputs with range=LO..HI"
             )
         with _as_baseline():
-            baseline = self._describe(theirs, their_timing)
+            if self._stays_open(theirs):
+                self._open_baseline = key, theirs
+            else:
+                theirs.close(their_timing, wrong=bool(found.mismatch))
+            if their_timing:
+                baseline = self._describe(theirs, their_timing)
+        assert baseline
+        if self._device.is_gpu and not baseline["disturbed"]:
+            self._baselines[key] = baseline
+        ours.close(timing, wrong=bool(found.mismatch))
         reply = self._describe(ours, timing, bool(found.mismatch))
         flags = [*reply["flags"], *(flag for flag in baseline["flags"] if flag != "view_only")]
         extra = {

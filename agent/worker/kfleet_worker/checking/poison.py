@@ -36,7 +36,6 @@ def _fill_cached_blocks(device: Device, byte: int) -> None:
         # Another stream's blocks are not ours to take, so this may need new memory.
         with contextlib.suppress(torch.cuda.OutOfMemoryError):
             held.append(torch.empty(size, dtype=torch.uint8, device=device.torch).fill_(byte))
-    device.synchronize()
 
 
 @contextlib.contextmanager

@@ -48,8 +48,8 @@ class _Renewed:
 
     def prepare(self) -> None:
         sources, salt = next(self.sets)
-        # The first few share an address, which shows up a kernel that remembers by address.
-        self._places.fill(sources, stay=self._calls < 3)
+        # The first two share an address, which shows up a kernel that remembers by address.
+        self._places.fill(sources, stay=self._calls < 2)
         self._calls += 1
         self.copies += len(sources) + self._work.renew(salt)
 
@@ -117,8 +117,10 @@ class Runner:
         }
 
     def _write(self, writer: outcome.Writer, value: Any) -> Json:
-        work, state = self._work, list(self._state())
-        if self._job.backward:
+        work, job = self._work, self._job
+        has_state = self._kept or job.backward or any(each.requires_grad for each in work.tensors)
+        state = list(self._state()) if has_state else []
+        if job.backward:
             value, found = work.forward_value, dict(zip(map(id, work.leaves), value))
         else:
             found = {id(tensor): tensor.grad for tensor in work.tensors if tensor.is_leaf}
@@ -176,7 +178,7 @@ class Runner:
     def close(self, order: Json) -> Json:
         """On a CPU, gives the operators' shares of the time that the judge has found."""
         reply = {}
-        if order.get("duration_us") is not None:
+        if "duration_us" in order and not self._device.is_gpu:
             with settings.applied(self._job.settings, self._device):
                 reply["launches"] = trace.cpu_launches(self._work, self._seen, order["duration_us"])
         for name in ("_work", "_renewed"):

@@ -12,6 +12,7 @@ from ..device import Device
 from ..linux import libc
 from ..software import libraries
 
+ROUND_BYTES = {True: 1 << 30, False: 1 << 27}  # on a GPU, and on a CPU
 _ALIGNMENT = 512
 _IPC_RMID = 0
 _LAZY_PEER_ACCESS = 1
@@ -85,11 +86,50 @@ class SharedMemory:
         if self.bytes.device != device.torch:
             self._host, self.bytes = self.bytes, torch.empty_like(self.bytes, device=device.torch)
 
+    @property
+    def is_staged(self) -> bool:
+        return self._host is not None
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        """Making and opening one takes longer than a light job."""
+        return self.size <= 2 * ROUND_BYTES[self._device.is_gpu]
+
     def take(self) -> None:
-        if self._host is not None:
+        if self.is_staged:
             self.bytes.copy_(self._host)
 
     def give(self) -> None:
-        if self._host is not None:
+        if self.is_staged:
             self._host.copy_(self.bytes)
         self._device.synchronize()
+
+
+class Room:
+    """The judge's memory for one side. It serves one workspace, since a candidate keeps it open."""
+
+    def __init__(self, device: Device) -> None:
+        self._device, self._workspace = device, None
+        self.memory: SharedMemory | None = None
+
+    def serve(self, workspace: Any) -> None:
+        if workspace != self._workspace:
+            self._workspace, self.memory = workspace, None
+
+    def at_least(self, size: int) -> SharedMemory:
+        if self.memory is None or self.memory.size < size:
+            self.memory, most = None, ROUND_BYTES[self._device.is_gpu]
+            size = max(size, min(max(2 * size, most // 8), most))
+            try:
+                self.memory = SharedMemory(self._device, size)
+            except NoIpc:
+                SharedMemory.use_ipc = False
+                self.memory = SharedMemory(self._device, size)
+            except MemoryError:
+                self._device.release_free_memory()
+                self.memory = SharedMemory(self._device, size)
+        return self.memory
+
+    def tidy(self) -> None:
+        if self.memory and not self.memory.is_worth_keeping:
+            self.memory = None

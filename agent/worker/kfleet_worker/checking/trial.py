@@ -7,6 +7,7 @@ it, and so never trusts what is left in the shared memory.
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import math
 import statistics
 from typing import Any, Callable, NamedTuple, Sequence
@@ -27,10 +28,9 @@ from ..timing.trace import Observation
 from . import outcome
 from .outcome import Outcome
 from .runner import new_salt
-from .shared_memory import NoIpc, SharedMemory, aligned
+from .shared_memory import ROUND_BYTES, Room, SharedMemory, aligned
 from .sides import Local, Remote
 
-_ROUND_BYTES = {True: 1 << 30, False: 1 << 27}  # on a GPU, and on a CPU
 # A round's mean may pass its median by this share and so many microseconds.
 _EVEN = {True: (0.03, 0.3), False: (0.25, 20.0)}
 
@@ -50,11 +50,18 @@ def new_values() -> Values:
     return Values(new_salt(), new_salt())
 
 
-def _bytes(tensor: Json) -> int:
+def tensor_bytes(tensor: Json) -> int:
     dtype = getattr(torch, tensor["dtype"])
     return aligned(
         math.prod(tensor["shape"]) * torch.empty(0, dtype=dtype, device="cpu").element_size()
     )
+
+
+def unrecorded(timer: CpuTimer | GpuTimer) -> contextlib.AbstractContextManager[Any]:
+    """For the judge's own work, of which nobody would read the records."""
+    if isinstance(timer, GpuTimer):
+        return timer.rounds.recorder.paused()
+    return contextlib.nullcontext()
 
 
 class Trial:
@@ -63,16 +70,18 @@ class Trial:
         side: Local | Remote,
         job: Request,
         opened: Json,
+        room: Room,
         device: Device,
         timer: CpuTimer | GpuTimer,
     ) -> None:
-        self._side, self._options, self._device, self._timer = side, job.options, device, timer
+        self._side, self._device, self.timer = side, device, timer
+        self._options = dataclasses.replace(job.options, costly_runs=side.is_remote)
         self.seen = Observation(**opened["seen"])
         self.written: list[str] = opened["written"]
         self.complaint: str | None = None  # of work that it has hidden
         self.poison: int | None = None
         self._inspect: Callable[[Sequence[Run]], None] | None = None
-        self._memory: SharedMemory | None = None
+        self._room = room
         self._inputs, self._set_bytes = [], 0
         for spec in indices.with_highs(job, opened["index_highs"]).inputs:
             if not spec.constant:
@@ -83,40 +92,21 @@ class Trial:
                 self._inputs.append((spec, dtype, self._set_bytes, size))
                 self._set_bytes += aligned(size)
         changed = (self.seen.inputs[at] for at in self.seen.mutated)
-        self._outcome_bytes = sum(map(_bytes, (*self.seen.outputs, *changed)))  # until it is known
-        self._in_turn = False
-
-    def unrecorded(self) -> contextlib.AbstractContextManager[Any]:
-        timer = self._timer
-        return (
-            timer.rounds.recorder.paused()
-            if isinstance(timer, GpuTimer)
-            else contextlib.nullcontext()
-        )
-
-    def _memory_for(self, size: int) -> SharedMemory:
-        if self._memory is None or self._memory.size < size:
-            self._memory = None
-            try:
-                self._memory = SharedMemory(self._device, size + 1)
-            except NoIpc:
-                SharedMemory.use_ipc = False
-                self._memory = SharedMemory(self._device, size + 1)
-            except MemoryError:
-                self._device.release_free_memory()
-                self._memory = SharedMemory(self._device, size + 1)
-        return self._memory
+        self._outcome_bytes = sum(
+            map(tensor_bytes, (*self.seen.outputs, *changed))
+        )  # until it is known
+        self._in_turn = self._serial = False
 
     def _most_runs(self) -> int:
         each = self._set_bytes + self._outcome_bytes + 1
-        return 1 if self._in_turn else max(_ROUND_BYTES[self._device.is_gpu] // each, 1)
+        return 1 if self._in_turn else max(ROUND_BYTES[self._device.is_gpu] // each, 1)
 
     def _ask(self, sets: Sequence[Values], plan: Any, checked: bool, poison: int | None) -> Json:
         """Asks again, with more room, if the outcomes did not fit."""
         start = len(sets) * self._set_bytes
-        memory = self._memory_for(start + len(sets) * self._outcome_bytes * checked)
+        memory = self._room.at_least(start + len(sets) * self._outcome_bytes * checked)
         described = []
-        with self.unrecorded():
+        with unrecorded(self.timer):
             for index, values in enumerate(sets):
                 places = []
                 for spec, dtype, offset, size in self._inputs:
@@ -125,11 +115,12 @@ class Trial:
                     into = memory.bytes[first : first + size].view(dtype)
                     inputs.draw(spec, self._device, values.secret, into)
                 described.append((places, values.public))
-            memory.give()
+            if plan is not None or self._side.is_remote or memory.is_staged:
+                memory.give()
         order = dict(do="run", sets=described, outcomes_start=start, plan=plan, checked=checked)
         reply = self._side.ask({**order, "poison": poison}, memory)
         if reply.get("no_ipc"):
-            SharedMemory.use_ipc, self._memory = False, None
+            SharedMemory.use_ipc, self._room.memory = False, None
         elif reply["end"] > memory.size:
             self._outcome_bytes = (reply["end"] - start) * 9 // (8 * len(sets))
         else:
@@ -151,8 +142,8 @@ class Trial:
         return self.read(reply["outcomes"][0])
 
     def read(self, written: Json) -> Outcome:
-        assert self._memory
-        return outcome.read(self._memory.bytes, written)
+        assert self._room.memory
+        return outcome.read(self._room.memory.bytes, written)
 
     def _accept(self, sets: list[Values], times: list[float], reply: Json) -> bool:
         """A round shows all its values at once, so an early run could do the work of later ones.
@@ -181,11 +172,15 @@ class Trial:
 
         def record() -> Recording:
             nonlocal sets, reply
-            sets, reply = self._run(count, plan, self.poison if plan.busy_us else None)
+            sets, reply = self._run(count, plan, self.poison)
             launches, host_us, clock_mhz = reply["recording"]
             return Recording([Launch(*each) for each in launches], host_us, clock_mhz)
 
         part = timer.round(record, plan)
+        self._serial |= part.side_streams
+        if part.side_streams and not plan.serial:  # Its work may have fallen outside its calls.
+            return None
+        self.poison = None  # Later runs get the same blocks.
         times = list(map(total_us, part.calls))
         if reply["copies"] is not None and part.between > reply["copies"]:
             self.complaint = "it launches work between its calls, where no time is counted"
@@ -194,25 +189,27 @@ class Trial:
         return part if self._accept(sets, times, reply) else None
 
     def _gpu_round(self, plan: Plan, count: int) -> Round:
-        """The device is waited for around each call, so no stream's work can fall outside it."""
-        assert isinstance(self._timer, GpuTimer)
+        assert isinstance(self.timer, GpuTimer)
         parts: list[Round] = []
         while (left := count - sum(len(part.calls) for part in parts)) > 0:
-            part = self._gpu_part(
-                self._timer, plan._replace(serial=True), min(left, self._most_runs())
-            )
+            plan = plan._replace(serial=plan.serial or self._serial)
+            part = self._gpu_part(self.timer, plan, min(left, self._most_runs()))
             parts += [part] if part else []
         calls = [call for part in parts for call in part.calls]
         host_us = [each for part in parts for each in part.host_us]
-        return parts[-1]._replace(calls=calls, host_us=host_us, side_streams=True)
+        return parts[-1]._replace(calls=calls, host_us=host_us, side_streams=False)
 
     def measure(self, inspect: Callable[[Sequence[Run]], None] | None = None) -> stats.Timing:
         """`inspect` is given the runs of each round, while their outcomes can be read."""
-        self._inspect, timer = inspect, self._timer
+        self._inspect, timer = inspect, self.timer
         if isinstance(timer, CpuTimer):
             return timer.measure_rounds(self._cpu_round, self._options)
         try:
-            timing = timer.measure_rounds(self._gpu_round, self._options)
+            timer.rounds.size_flusher(self._options.flush_bytes)
+            rested = self._side.is_remote or timer.rest_after_earlier_work()
+            timing = timer.measure_rounds(
+                self._gpu_round, self._options, rested, guess_us=self.seen.guess_us
+            )
             timing.take_host_times_below(math.inf)
             if timing.may_have_waited():
                 timer.queue_ahead(self._gpu_round, [timing], self._options)

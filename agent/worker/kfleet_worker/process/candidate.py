@@ -47,7 +47,8 @@ class Candidate:
         try:
             reply: Json = getattr(self, f"_{order['do']}")(order)
         finally:
-            if name := tampered():
+            # Looking costs a sixth of a light job if it follows every order.
+            if (order["do"] == "close" or not self._served) and (name := tampered()):
                 raise Tampered(f"the code has replaced {name}, which kfleet needs to judge it")
         return {"status": "ok", **reply}
 
@@ -88,9 +89,9 @@ class Candidate:
     def may_be_misled(self) -> bool:
         """Whether what earlier jobs left in the user's code could explain this one's failure."""
         job = self._job
-        return bool(
-            job and self._served and (self._suspect or job.lets or self._served != {job.inputs})
-        )
+        if not job or not self._served:
+            return False
+        return bool(self._suspect or job.lets or self._served != {job.inputs} or self._patched())
 
     def _run(self, order: Json) -> Json:
         if self._job is None:
@@ -104,12 +105,15 @@ class Candidate:
         return self._runner.run(order, self._memory)
 
     def _close(self, order: Json) -> Json:
-        reply = {"status": "ok", **self._runner.close(order), "misled": self.may_be_misled()}
+        misled = order.get("wrong") and self.may_be_misled()
+        reply = {"status": "ok", **self._runner.close(order), "misled": misled}
         reply["own"] = [name for name in order.get("kernels", ()) if builds.is_own(name)]
-        job, self._job, self._memory = self._job, None, None
+        job, self._job = self._job, None
+        if self._memory and not self._memory.is_worth_keeping:
+            self._memory = None
         self._suspect, self._reading = bool(order.get("wrong")), False
         reply = reads.conclude(reply)
-        fit = self._hygiene is not None and not reply.get("flags") and not self._patched()
+        fit = self._hygiene is not None and not reply.get("flags")
         if job and self._hygiene and fit:
             self._served.add(job.inputs)
             fit = not (settings.changes_process(job) or self._runner.holds_too_much())

@@ -99,6 +99,7 @@ class _Worker:
         self._ready: tuple[CpuTimer | GpuTimer, Hygiene] | None = None
         self._judge: Judge | None = None
         self._candidate: Candidate | None = None
+        self._outlook = group.Outlook()
         self._spent = False
         self._may_hold_plans = False
 
@@ -184,12 +185,13 @@ class _Worker:
         if job.against or question.get("own"):
             self._judge = self._judge or Judge(self._channel, self.device, timer)
             return self._judge.run({**question, "cache_bytes": cache_bytes}), {}
+        self._judge = None  # with the memory that it keeps
         if not isinstance(timer, GpuTimer):
             return trace.run(job, self.device, timer), {}
         if question.get("group_members") and not self._spent:
-            others = group.run(job, question, cache_bytes, self.device, timer)
+            others = group.run(job, question, cache_bytes, self.device, timer, self._outlook)
         reply = others.pop(question.get("id", ""), None)
-        return reply or group.run_alone(job, self.device, timer), others
+        return reply or group.run_alone(job, self.device, timer, self._outlook), others
 
     def _timer(self) -> CpuTimer | GpuTimer:
         """Made on first use, since on a GPU it creates the context."""
@@ -215,7 +217,8 @@ class _Worker:
             return True
         timer, hygiene = self._ready
         try:
-            return hygiene.clean_up(timer.flusher.bytes + timer.pools.tidy())
+            kept = self._judge.tidy() if self._judge else 0
+            return hygiene.clean_up(timer.flusher.bytes + timer.pools.tidy() + kept)
         except RuntimeError:
             return False
 

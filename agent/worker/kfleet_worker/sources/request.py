@@ -30,6 +30,7 @@ class Options:
     warmup: int = 0
     runs: int | None = None
     foreign: bool = False
+    costly_runs: bool = False  # each costs the host far more than a launch
 
 
 @dataclass(frozen=True)

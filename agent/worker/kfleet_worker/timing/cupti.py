@@ -51,6 +51,7 @@ def _name_at(address: int) -> str:
     return _demangle(ctypes.string_at(address)) if address else "unnamed"
 
 
+@functools.lru_cache(maxsize=None)
 def _copy_name(direction: int, source: int, target: int) -> str:
     ends = " -> ".join(_MEMORIES.get(kind, "Unknown") for kind in (source, target))
     return f"Memcpy {_DIRECTIONS.get(direction, 'other')} ({ends})"
@@ -123,7 +124,8 @@ class CuptiRecorder:
         buffer, record = self._buffers[address], ctypes.c_size_t()
         kinds = memoryview(buffer)[:used].cast("I")
         arguments = (ctypes.c_void_p(address), ctypes.c_size_t(used), ctypes.byref(record))
-        last_kernel = None
+        last_kernel, transfers = None, []
+        kernels: list[int] = []
         while used and self._library.cuptiActivityGetNextRecord(*arguments) == 0:
             offset = record.value - address
             if last_kernel is not None and not self._kernel_bytes:
@@ -131,13 +133,18 @@ class CuptiRecorder:
             kind, last_kernel = kinds[offset // 4], None
             if kind == _KERNEL:
                 offsets = self._kernel_run(kinds, offset)
-                launches += self._kernels(buffer, offsets)
+                kernels += offsets
                 last_kernel = offsets[-1]
                 record.value = address + last_kernel
             elif kind in (_MEMCPY, _MEMSET, _PEER_MEMCPY):
                 *copy, start, end, stream = _TRANSFER_RECORD.unpack_from(buffer, offset)
                 name = "Memset (Device)" if kind == _MEMSET else _copy_name(*copy)
-                launches += map(Launch, *self._times([start], [end]), [name], [stream])
+                transfers.append((start, end, name, stream))
+        if kernels:
+            launches += self._kernels(buffer, kernels)
+        if transfers:
+            starts, ends, *rest = zip(*transfers)
+            launches += map(Launch, *self._times(starts, ends), *rest)
 
     def _kernel_run(self, kinds: memoryview, offset: int) -> range:
         """The offsets of the kernels from here to the next record of another kind."""
@@ -147,7 +154,7 @@ class CuptiRecorder:
         count = len(list(itertools.takewhile(_KERNEL.__eq__, kinds[offset // 4 :: size // 4])))
         return range(offset, offset + count * size, size)
 
-    def _kernels(self, buffer: mmap.mmap, offsets: range) -> Iterator[Launch]:
+    def _kernels(self, buffer: mmap.mmap, offsets: list[int]) -> Iterator[Launch]:
         """A column at a time: a loop in Python would cost a third as much as the launches did."""
         rows = map(_KERNEL_RECORD.unpack_from, itertools.repeat(buffer), offsets)
         registers, starts, ends, streams, *sizes, static, dynamic, addresses = zip(*rows)

@@ -8,6 +8,7 @@ The two steps are apart so that a judge can divide what another process has reco
 
 from __future__ import annotations
 
+import math
 import time
 from typing import Any, Callable, NamedTuple
 
@@ -19,8 +20,6 @@ from .clock import ClockWatch
 from .recorder import Recorder
 from .records import Launch, between_markers, split_at_flushes, split_calls, streams_of, total_us
 from .timer import Flusher, Work
-
-_POLL_S = 0.0002
 
 
 class Plan(NamedTuple):
@@ -100,7 +99,7 @@ class GpuRounds:
         keep: Callable[[Any], None] | None,
         host_us: list[float],
     ) -> None:
-        rest_us, now = pacing.rest_between_calls_us(plan.busy_us), time.perf_counter
+        rest_us, now = pacing.rest_between_calls_us(plan.busy_us, count), time.perf_counter
         fence = self._device.synchronize if plan.serial else lambda: None
         self._mark(plan)
         for left in reversed(range(count)):
@@ -115,7 +114,8 @@ class GpuRounds:
                     self._mark(plan)
             elif not plan.brief:
                 self._mark(plan)
-                fence()
+                if plan.serial or keep:  # A judge takes the host's time from these very calls.
+                    self._device.synchronize()
             start = now()
             value = work.call()
             host_us.append((now() - start) * 1e6)
@@ -128,8 +128,7 @@ class GpuRounds:
             del value
             if rest_us:
                 self.clock.sample()
-        while rest_us and not self._device.is_idle():
-            time.sleep(_POLL_S)
+        while not pacing.is_light(plan.busy_us or math.inf) and not self._device.is_idle():
             self.clock.sample()
 
     def _mark(self, plan: Plan, rest_us: float = 0.0) -> None:

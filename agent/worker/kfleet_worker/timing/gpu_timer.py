@@ -25,6 +25,7 @@ _CAREFUL_REST_RATIO = 8.0
 _WAKE_STEPS = 10
 _EXTRA_CALLS, _MOST_HOST_CALLS = 3, 40
 _HOST_LOOP_US = 2000
+_HOLD_US = 50
 _LONG_US = 1000  # one extra call is enough for a call that takes this long
 
 MakeRound = Callable[[Plan, int], Round]  # of this many calls
@@ -71,17 +72,29 @@ class GpuTimer:
             recorder.spin_and_wait(STEP_US)
 
     def measure(self, work: Work, options: Options) -> stats.Timing:
-        return self.measure_rounds(self._rounds_of(work), options, not work.needs_preparing)
+        self.rounds.size_flusher(options.flush_bytes)
+        rested = self.rest_after_earlier_work()
+        return self.measure_rounds(self._rounds_of(work), options, rested, not work.needs_preparing)
 
     def measure_rounds(
-        self, make: MakeRound, options: Options, may_be_brief: bool = False
+        self,
+        make: MakeRound,
+        options: Options,
+        rested: bool,
+        may_be_brief: bool = False,
+        guess_us: float = 0.0,
     ) -> stats.Timing:
-        """A pilot call shows how the rest must be run. A heavy one is also the first timed run."""
-        self.rounds.size_flusher(options.flush_bytes)
-        counts = self.rest_after_earlier_work() and not (options.foreign or options.warmup)
-        counts = counts and self._clock.settle()
+        """A pilot call shows how the rest must be run. A heavy one is also the first timed run.
+
+        A short call needs none, if there is a guess at its time.
+        """
+        cold = options.flush_bytes > 0
+        if guess_us:
+            with contextlib.suppress(MarkerMismatch):
+                return self._measure(make, Plan(cold, serial=False, busy_us=guess_us), options, [])
+        counts = rested and not (options.foreign or options.warmup) and self._clock.settle()
         self._clock.reset()
-        plan, pilot = self._first_round(make, Plan(cold=options.flush_bytes > 0), 1)
+        plan, pilot = self._first_round(make, Plan(cold), 1)
         plan = plan._replace(serial=pilot.side_streams, busy_us=pilot.busy_us)
         light = pacing.is_light(pilot.busy_us)
         if light and may_be_brief and plan.cold and not (plan.serial or plan.spare_marker):
@@ -141,12 +154,15 @@ class GpuTimer:
     ) -> None:
         """On one stream only the gaps are wanted, and they do not depend on the cache."""
         streams = any(timing.busy_us is not None for timing in timings)
-        longest = max(timings, key=lambda timing: timing.span_us + timing.host_us)
+        longest = max(timings, key=lambda timing: timing.span_us)
+        host_us = max(
+            2 * each.host_us + max(each.span_us - each.duration_us, 0) for each in timings
+        )
         plan = Plan(
             cold=streams and options.flush_bytes > 0,
             serial=streams,
             busy_us=longest.duration_us,
-            hold_us=1.5 * (longest.span_us + longest.host_us),
+            hold_us=host_us + _HOLD_US,
         )
         count = len(timings) * _extra_calls(longest.span_us)
         calls = self._first_round(make, plan, count)[1].calls
@@ -168,7 +184,7 @@ class GpuTimer:
         careful = False
         for _ in range(_ATTEMPTS):
             busy = options.foreign and self._neighbour.was_busy()
-            timing, rested = self._series(make, plan, options.runs, done, careful, settle=not busy)
+            timing, rested = self._series(make, plan, options, done, careful, settle=not busy)
             busy = busy or (options.foreign and self._neighbour.is_busy())
             dropped = self._clock.dropped()
             # If each call starts alone on a rested GPU, a drop is the op's own doing, and repeats.
@@ -184,7 +200,7 @@ class GpuTimer:
         self,
         make: MakeRound,
         plan: Plan,
-        runs: int | None,
+        options: Options,
         done: list[Round],
         careful: bool,
         settle: bool,
@@ -197,8 +213,10 @@ class GpuTimer:
         while True:
             calls = [call for each in done for call in each.calls]
             times = list(map(total_us, calls))
-            least = stats.least_runs(statistics.median(times or [plan.busy_us]))
-            count = stats.runs_wanted(times, runs, time.monotonic() > deadline, least)
+            least = stats.least_runs(
+                statistics.median(times or [plan.busy_us]), options.costly_runs
+            )
+            count = stats.runs_wanted(times, options.runs, time.monotonic() > deadline, least)
             if not count:
                 host_times = [host_us for each in done for host_us in each.host_us]
                 return stats.Timing.of_calls(calls, host_times), rested
@@ -210,4 +228,4 @@ class GpuTimer:
             if new.side_streams and not plan.serial:
                 plan = plan._replace(serial=True, brief=False)
             else:
-                done = [*done, new]
+                done, plan = [*done, new], plan._replace(busy_us=new.busy_us)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from typing import Any, Sequence
+from typing import Any
 
 from ..channel import Json
 from ..device import Device
@@ -25,6 +25,7 @@ from .timer import Work, no_collections
 
 _MEMORY_PER_ELEMENT = 32  # The GPU has at least this many bytes for each element of a group.
 _BUILD_S, _LIMIT_S = 1.0, 5.0  # after which no more points are built, and none is begun
+_SLOW_S = 0.005  # of a first call
 
 
 def _may_join(job: Request) -> bool:
@@ -32,21 +33,31 @@ def _may_join(job: Request) -> bool:
     return options.flush_bytes > 0 and not (job.against or options.warmup or options.foreign)
 
 
-def _is_groupable(job: Request, seen: trace.Observation, reply: Json, slow: bool) -> bool:
-    """Whether jobs like this one are worth trying as a group. `slow` is of its first call."""
-    result = reply["result"]
-    worth = slow or pacing.is_light(result["duration_us"])
-    return worth and _may_join(job) and bool(result["kernels"]) and not seen.mutated
+class Outlook:
+    """What the last points suggest of the next."""
 
+    def __init__(self) -> None:
+        self.is_light = True
+        self._slow_in_a_row = 0
 
-def _is_slow(host_s: float, reply: Json) -> bool:
-    return host_s > max(planning.SLOW_S, 2e-6 * float(reply["result"]["span_us"]))
+    @property
+    def plans_slowly(self) -> bool:
+        return self._slow_in_a_row > 1  # One slow call may only have loaded a kernel.
+
+    def note(self, job: Request, seen: trace.Observation, reply: Json) -> None:
+        """Also says in the reply whether a group is wanted next."""
+        result = reply["result"]
+        slow = seen.host_s > max(_SLOW_S, 2e-6 * result["span_us"])
+        self._slow_in_a_row = self._slow_in_a_row + 1 if slow else 0
+        self.is_light = pacing.is_light(result["duration_us"])
+        able = _may_join(job) and bool(result["kernels"]) and not seen.mutated
+        reply["groupable"] = able and (self.is_light or self.plans_slowly)
 
 
 class _Point:
     seen: trace.Observation | None = None
     moving: Moving
-    planning_s = 0.0
+    was_called = False
 
     def __init__(self, job: Request, work: Workload, device: Device, pools: Pools) -> None:
         self.job, self.work, self._device, self._pools = job, work, device, pools
@@ -54,6 +65,7 @@ class _Point:
 
     def first_call(self) -> bool:
         self._device.seed("")
+        self.was_called = True
         try:
             seen = trace.observe(self.work, self.job.backward)
         except Exception:  # it will be reported when the job runs alone
@@ -69,8 +81,11 @@ class _Point:
 
 
 class _Group:
-    def __init__(self, options: request.Options, device: Device, timer: GpuTimer) -> None:
-        self._options, self._device, self._timer = options, device, timer
+    def __init__(
+        self, options: request.Options, device: Device, timer: GpuTimer, outlook: Outlook
+    ) -> None:
+        self._options, self._device, self._timer, self._outlook = options, device, timer, outlook
+        self._shares_windows = outlook.is_light  # Heavy first calls in a row would lower the clock.
         self._started = time.monotonic()
         self._built: dict[Input, Any] = {}
         self._versions: list[int] = []
@@ -100,23 +115,31 @@ class _Group:
         self._timer.rounds.size_flusher(self._options.flush_bytes)
         self._build(jobs)
         works = [point.work for _, point in self._points]
-        planning.plan_and_measure(works, self._device, self._measure_share)
+        if self._outlook.plans_slowly:
+            planning.plan_and_measure(works, self._device, self._measure_share)
+        else:
+            self._measure_share(dict.fromkeys(range(len(works)), 0.0))
         # Even a call that failed may have changed an input.
         changed = self._versions != [tensor._version for tensor in self._built.values()]
         changed = changed or any(point.changes_inputs for _, point in self._points)
         return {} if changed else self._replies
 
-    def _measure_share(self, positions: Sequence[int]) -> None:
+    def _measure_share(self, planning_s: dict[int, float]) -> None:
         device, timer, options = self._device, self._timer, self._options
-        share = [self._points[at] for at in positions]
+        share = [self._points[at] for at in planning_s]
+        offered = [point for _, point in share if self._shares_windows]
         with no_collections():
-            timings = SharedWindow(timer.rounds).measure([each for _, each in share], options.runs)
+            timings = SharedWindow(timer.rounds).measure(offered, options.runs)
         for at in timings:
-            share[at][1].moving.stop()
-        timer.add_span_and_host([(share[at][1].work, timings[at]) for at in timings], options)
-        for at, (name, point) in enumerate(share):
-            is_late = at not in timings and time.monotonic() - self._started > _LIMIT_S
-            if point.seen is None or is_late:
+            offered[at].moving.stop()
+        timer.add_span_and_host([(offered[at].work, timings[at]) for at in timings], options)
+        for at, ((name, point), seconds) in enumerate(zip(share, planning_s.values())):
+            if at not in timings and time.monotonic() - self._started > _LIMIT_S:
+                continue
+            # Once planning has proved slow, the rest do better in a group that has threads.
+            if not point.was_called and (seconds or not self._outlook.plans_slowly):
+                point.first_call()
+            if point.seen is None:
                 continue
             try:
                 if at in timings:
@@ -126,8 +149,8 @@ class _Group:
                     reply = trace.measure(point.work, point.seen, point.job, device, timer)
             except JobError:
                 continue
-            planned_apart = len(share) < len(self._points)
-            reply["groupable"] = _is_groupable(point.job, point.seen, reply, planned_apart)
+            point.seen.host_s += seconds
+            self._outlook.note(point.job, point.seen, reply)
             self._replies[name] = reply
 
 
@@ -143,23 +166,28 @@ def _alike(first: Request, question: Json, cache_bytes: int) -> dict[str, Reques
 
 
 def run(
-    job: Request, question: Json, cache_bytes: int, device: Device, timer: GpuTimer
+    job: Request,
+    question: Json,
+    cache_bytes: int,
+    device: Device,
+    timer: GpuTimer,
+    outlook: Outlook,
 ) -> dict[str, Json]:
     """Gives replies by id. A member of the group that has none must be measured alone."""
     started = time.monotonic()
     jobs, replies = _alike(job, question, cache_bytes), {}
     if len(jobs) > 1:
         with settings.applied(job.settings, device), contextlib.suppress(Disturbed, MarkerMismatch):
-            replies = _Group(job.options, device, timer).measure(jobs)
+            replies = _Group(job.options, device, timer, outlook).measure(jobs)
     for reply in replies.values():
         reply["share_ms"] = (time.monotonic() - started) * 1e3 / len(replies)
     return replies
 
 
-def run_alone(job: Request, device: Device, timer: GpuTimer) -> Json:
+def run_alone(job: Request, device: Device, timer: GpuTimer, outlook: Outlook) -> Json:
     """As `trace.run`, and also says whether a group is wanted next."""
     with settings.applied(job.settings, device):
         work, seen = trace.first_call(job, device)
         reply = trace.measure(work, seen, job, device, timer)
-    reply["groupable"] = _is_groupable(job, seen, reply, _is_slow(seen.host_s, reply))
+    outlook.note(job, seen, reply)
     return reply

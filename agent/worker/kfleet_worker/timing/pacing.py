@@ -7,6 +7,7 @@ import time
 REST_RATIO = 2.0
 _MAX_REST_US = 250_000  # longer than any power controller remembers
 _BURST_US = 150  # shorter calls rest together, after their round
+_ROUND_US = 3000  # and so do those of a round that is no longer than this
 _CREDIT_S = 0.0005  # a shorter rest is put off: sleeping would overshoot it
 
 
@@ -18,8 +19,8 @@ def is_light(busy_us: float) -> bool:
     return busy_us <= _BURST_US
 
 
-def rest_between_calls_us(busy_us: float) -> float:
-    return 0.0 if is_light(busy_us) else rest_us(busy_us)
+def rest_between_calls_us(busy_us: float, count: int) -> float:
+    return 0.0 if is_light(busy_us) or count * busy_us <= _ROUND_US else rest_us(busy_us)
 
 
 class Pacer:

@@ -47,6 +47,7 @@ class Recorder:
         self._cycles_per_us = 0.0
         self.spin_name = ""
         self._tries = 1
+        self._is_paused = False
         self._trailer = ""
         if not self._use_cupti(device):
             self._source = ProfilerRecorder()
@@ -106,13 +107,17 @@ class Recorder:
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         """Recording slows every launch. The profiler records only within a window anyway."""
-        source = self._source if isinstance(self._source, cupti.CuptiRecorder) else None
-        if source:
-            source.pause()
+        source = self._source
+        if self._is_paused or not isinstance(source, cupti.CuptiRecorder):
+            yield
+            return
+        source.pause()
+        self._is_paused = True
         try:
             yield
         finally:
-            if source and not source.resume():
+            self._is_paused = False
+            if not source.resume():
                 raise MeasurementError("CUPTI did not resume its recording")
 
     def spin(self, microseconds: float = 0.0) -> None:

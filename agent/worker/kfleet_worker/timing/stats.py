@@ -11,6 +11,7 @@ from .records import Launch, busy_us, span_us, streams_of, total_us
 
 MIN_RUNS = 10
 MAX_RUNS = 100
+_MIN_COSTLY_RUNS = 6
 _FEWEST_RUNS = 2
 _ENOUGH_US = 1500  # of runs; what disturbs a call is small beside a long one
 _STEADY_SHARE = 0.015
@@ -51,9 +52,10 @@ def is_steady(times: Sequence[float]) -> bool:
     return 3 * math.sqrt(variance / count) <= limit
 
 
-def least_runs(call_us: float) -> int:
+def least_runs(call_us: float, costly: bool) -> int:
     """On a GPU."""
-    return max(_FEWEST_RUNS, min(math.ceil(_ENOUGH_US / max(call_us, 1.0)), MIN_RUNS))
+    enough = math.ceil(_ENOUGH_US / max(call_us, 1.0))
+    return max(_FEWEST_RUNS, min(enough, _MIN_COSTLY_RUNS if costly else MIN_RUNS))
 
 
 def runs_wanted(
@@ -107,7 +109,8 @@ class Timing:
     def may_have_waited(self) -> bool:
         """Whether the span could be shorter with all the launches queued ahead."""
         allowed_us = _QUEUED_GAP_US * max(len(self.launches) - 1, 0)
-        return self.busy_us is not None or self.span_us > self.duration_us + allowed_us + 0.01
+        allowed_us += _STEADY_SHARE * self.duration_us
+        return self.busy_us is not None or self.span_us > self.duration_us + allowed_us
 
     @property
     def duration_us(self) -> float:

@@ -25,6 +25,7 @@ from .records import Launch, kernel_table
 from .timer import Timer
 
 _CANNOT_MOVE = re.compile("out of memory|not resizable")
+_SHORT_S = 0.001
 
 
 @dataclass
@@ -37,16 +38,17 @@ class Observation:
     forward_calls: list[Json] = field(default_factory=list)  # if `calls` are of a backward pass
     compiled: bool = False  # it uses torch.compile, and its next call compiles
     host_s: float = 0.0  # until it returned, with any planning for a new shape
+    guess_us: float = 0.0  # at its time on a GPU, if that is surely short
 
     def all_calls(self) -> list[Json]:
         """None of them, unless all are known and are what runs."""
         return [] if self.incomplete or self.compiled else self.calls
 
-    def is_view_only(self) -> bool:
+    def is_view_only(self, launches_known: bool) -> bool:
         given = {tensor["storage"] for tensor in self.inputs}
         return (
             bool(self.outputs)
-            and not self.incomplete
+            and (launches_known or not self.incomplete)
             and all(tensor["storage"] in given for tensor in self.outputs)
             and all(call["view"] for call in self.calls)
         )
@@ -122,10 +124,16 @@ def _observe_wrapped(work: Workload, backward: bool) -> Observation | None:
     return seen if all(numbers[id(tensor)] in read for tensor in largest) else None
 
 
-def _observe_own(work: Workload, backward: bool) -> Observation:
+def _observe_own(work: Workload, backward: bool, device: Device) -> Observation:
     """Aten calls say little of a user's code. This is the call in which it tunes itself."""
     before = work.contents()
+    device.synchronize()
+    started = time.perf_counter()
     seen = _observe_blind(work)
+    returned = time.perf_counter()
+    device.synchronize()
+    if (ended := time.perf_counter()) - started < _SHORT_S:
+        seen.guess_us = (ended - returned) * 1e6
     seen.mutated = sorted({*seen.mutated, *work.changed_since(before)})
     with contextlib.suppress(Exception):  # It has run, so only the recording can fail.
         seen = (not seen.mutated and _observe_wrapped(work, backward)) or seen
@@ -150,7 +158,7 @@ def _first_call(
 ) -> tuple[Workload, Observation]:
     work = Workload(request, device, build)
     seen: Observation | None = (
-        _observe_own(work, request.backward) if own_code.is_loaded() else None
+        _observe_own(work, request.backward, device) if own_code.is_loaded() else None
     )
     try:
         seen, failure = seen or observe(work, request.backward), ""
@@ -222,7 +230,7 @@ def describe(
 ) -> Json:
     """`may_idle` lets a call pass that launches nothing."""
     tf32_matmul, tf32_conv = settings.tf32_allowed(device)
-    if seen.is_view_only() and not (device.is_gpu and timing.launches):
+    if seen.is_view_only(device.is_gpu) and not (device.is_gpu and timing.launches):
         timing.flags.append("view_only")
     elif not timing.launches and not may_idle:
         what = "launched no kernel on the GPU" if device.is_gpu else "ran no PyTorch operator"
