@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import statistics
 import subprocess
 import sys
@@ -13,7 +12,8 @@ from further_ops import Op, flags_of, values_of
 from product import Kfleet, each, main, verdict
 
 SHARE = 0.15
-LOOPS, CALLS, TRACES = 41, 20, 7  # A shared host's speed varies by a third from moment to moment.
+# A shared host's speed varies by a third from moment to moment, so the two sides take turns.
+LOOPS, CALLS, TURNS = 5, 20, 9
 WITH = ("--with", str(Path(__file__).with_name("two_streams.py")))
 SCANS = {"A": "1024,512:float32", "B": "1024,512:float32"}
 ROTATED = "torch.cat((-Q[..., 64:], Q[..., :64]), -1)"
@@ -29,17 +29,24 @@ CALLS_BY_NAME = {
 
 
 def _against_loops(kfleet: Kfleet) -> bool:
-    loops = json.loads(subprocess.check_output([sys.executable, __file__, "peer"]))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, __file__, "peer"], **pipes) as peer:
+        return _take_turns(kfleet, peer)
+
+
+def _take_turns(kfleet: Kfleet, peer) -> bool:
     print(f"{'call':18} {'kernels':>8} {'span':>8} {'host':>8} {'loop':>8} {'differs':>8}")
     worst = 0.0
     for name, op in CALLS_BY_NAME.items():
         own = WITH if "two_streams" in op.expression else ()
         command = (op.expression, *flags_of(op), *own)
-        records = [kfleet.record(*command, **op.shapes) for _ in range(TRACES)]
-        fields = ("duration_us", "span_us", "host_us")
-        times = [statistics.median(record[field] for record in records) for field in fields]
-        times.append(loops[name])
-        error = max(times[1:3]) / loops[name] - 1
+        turns = []
+        for _ in range(TURNS):
+            print(name, file=peer.stdin, flush=True)
+            loop_us, record = float(peer.stdout.readline()), kfleet.record(*command, **op.shapes)
+            turns.append([record["duration_us"], record["span_us"], record["host_us"], loop_us])
+        times = [statistics.median(column) for column in zip(*turns)]
+        error = max(times[1:3]) / times[3] - 1
         worst = max(worst, error, key=abs)
         print(f"{name:18}", *(f"{us:8.1f}" for us in times), f"{error:+8.1%}")
     return verdict(abs(worst) <= SHARE, f"the worst is {worst:+.1%} (within {SHARE:.0%})")
@@ -64,17 +71,20 @@ def _loop_us(op: Op) -> float:
     import two_streams
 
     flush = torch.ones(32 << 20, device="cuda")
-    scopes = ({**values_of(op), "two_streams": two_streams} for _ in range(CALLS + 1))
-    first, *calls = (eval(f"lambda: {op.expression}", scope) for scope in scopes)
+    first, *rest = (values_of(op) for _ in range(CALLS + 1))
+    scope = {**first, "two_streams": two_streams}
+    call = eval(f"lambda {', '.join(op.shapes)}: {op.expression}", scope)
+    inputs = [[values[name] for name in op.shapes] for values in rest]
+    torch.set_grad_enabled(False)
     times = []
     for _ in range(LOOPS):
         time.sleep(0.02)
         flush.sum()
-        first()
+        call(*map(first.get, op.shapes))
         torch.cuda.synchronize()
         start = time.perf_counter()
-        for call in calls:
-            call()
+        for values in inputs:
+            call(*values)
         torch.cuda.synchronize()
         times.append((time.perf_counter() - start) / CALLS * 1e6)
     return statistics.median(times)
@@ -83,4 +93,5 @@ def _loop_us(op: Op) -> float:
 if __name__ == "__main__":
     if sys.argv[1:] != ["peer"]:
         main(check)
-    print(json.dumps({name: _loop_us(op) for name, op in CALLS_BY_NAME.items()}))
+    for line in sys.stdin:
+        print(_loop_us(CALLS_BY_NAME[line.strip()]), flush=True)

@@ -128,7 +128,7 @@ def test_a_call_that_waits_for_the_gpu_is_not_charged_for_its_group(gpu, togethe
         assert reply["result"]["host_us"] == pytest.approx(5)
 
 
-@pytest.mark.parametrize("planning_s, threads", [(0, 1), (0.01, 8)])
+@pytest.mark.parametrize("planning_s, threads", [(0, 1), (0.02, 4)])
 def test_only_slow_planning_is_shared_among_threads(gpu, together, planning_s, threads):
     makers = {}
 

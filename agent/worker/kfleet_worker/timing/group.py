@@ -25,7 +25,7 @@ from .timer import Work, no_collections
 
 _MEMORY_PER_ELEMENT = 32  # The GPU has at least this many bytes for each element of a group.
 _BUILD_S, _LIMIT_S = 1.0, 5.0  # after which no more points are built, and none is begun
-_SLOW_S = 0.005  # of a first call
+_SLOW_S = 0.015  # of a first call; to load a kernel takes less
 
 
 def _may_join(job: Request) -> bool:

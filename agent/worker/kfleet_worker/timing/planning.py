@@ -17,7 +17,7 @@ from ..device import Device
 from .timer import Work
 
 THREAD_NAME = "kfleet-planning"
-_THREADS = 8  # The libraries' own locks leave no gain in more.
+_THREADS = 4  # The libraries' own locks leave no gain in more.
 _PATIENCE_S = 3.0
 
 

@@ -49,14 +49,14 @@ class SharedWindow:
 
     def measure(self, points: Sequence[Point], runs: int | None) -> dict[int, stats.Timing]:
         """By position in `points`. Raises Disturbed or MarkerMismatch."""
-        started, taken = time.monotonic(), 0
+        started, taken, met_heavy = time.monotonic(), 0, False
         everyone: dict[int, _Series] = {}
         turns: list[tuple[_Series, int]] = []
         while True:
             spent_s = time.monotonic() - started
             # Each window takes two thirds of the rest, so the last leaves the GPU little to finish.
             end = len(points) - (len(points) - taken) // 3
-            newcomers = points[taken:end] if spent_s < _PATIENCE_S else ()
+            newcomers = points[taken:end] if spent_s < _PATIENCE_S and not met_heavy else ()
             if spent_s > _LIMIT_S or not (turns or newcomers):
                 break
             unsteady = [series for series, _ in turns]
@@ -64,7 +64,7 @@ class SharedWindow:
                 if self._may_share(call):
                     everyone[taken] = _Series(point.timed_work(), total_us(call))
                     unsteady.append(everyone[taken])
-                taken += 1
+                taken, met_heavy = taken + 1, not pacing.is_light(total_us(call))
             wishes = [(each, stats.runs_wanted(each.times, runs, False)) for each in unsteady]
             turns = [wish for wish in wishes if wish[1]]
         unfinished = {series for series, _ in turns}
