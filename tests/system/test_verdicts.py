@@ -1,6 +1,5 @@
 """--min-speedup, --define, and which verdicts are served. A scripted agent gives the times."""
 
-
 import msgpack
 import pytest
 from wire import ScriptedAgent

@@ -17,6 +17,8 @@ import math
 import random
 from typing import Any, Iterator, Sequence
 
+import torch
+
 from ..channel import Channel, Json, encode
 from ..device import Device
 from ..errors import JobError
@@ -31,11 +33,12 @@ from .closeness import Difference, Tolerance
 from .runner import Runner
 from .shared_memory import Room
 from .sides import Failed, Local, Remote
-from .trial import Run, Trial, new_values, tensor_bytes, unrecorded
+from .trial import Run, Trial, Values, new_values, unrecorded
 
 _COUNTED = ("inputs", "outputs", "calls", "calls_incomplete", "tf32_matmul", "tf32_conv")
 _TIMES = ("duration_us", "noise_pct", "kernels", "span_us", "host_us", "busy_us")
 _PICK_SHARE = 0.1
+_MOST_DEFERRED = 3
 _KEPT_BYTES = 1 << 30
 _secret = random.SystemRandom()
 
@@ -80,6 +83,15 @@ class _Side:
         if timing and self.closed.get("launches"):
             timing.launches = [Launch(*each) for each in self.closed["launches"]]
 
+    def doubts(self) -> bool:
+        """Whether an earlier job's leftovers could explain the failure of this one."""
+        if not (self.closed and isinstance(self.place, Remote)):
+            return False
+        with contextlib.suppress(Failed, JobError):
+            if not self.place.is_gone:
+                return bool(self.place.ask({"do": "doubt"})["misled"])
+        return bool(getattr(self, "opened", {}).get("warm"))
+
 
 class _Check:
     def __init__(self, ours: _Side, theirs: _Side, shared: list[str], picks_all: bool) -> None:
@@ -90,8 +102,11 @@ class _Check:
         self._tolerance = Tolerance(job.rtol, job.atol, units)
         self._fastest_us = math.inf
         self.found, self.runs = Difference(0.0, None), 0
+        # Copies of outcomes can wait, and be compared while the candidate cleans up.
+        self.defers = not (picks_all or theirs.place.is_remote) and ours.trial.is_small
+        self._picked: list[tuple[outcome.Outcome, Values]] = []
 
-    def compare(self, actual: outcome.Outcome, values: Any) -> None:
+    def compare(self, actual: outcome.Outcome, values: Values) -> None:
         with unrecorded(self._ours.timer):
             with _as_baseline():
                 expected = self._theirs.outcome_of(values)
@@ -108,9 +123,19 @@ class _Check:
             picks.append(_secret.choice(others))
         self._fastest_us = min(self._fastest_us, fastest.time_us)
         for run in sorted(runs, key=lambda run: run.time_us) if self._picks_all else picks:
-            if not self.found.mismatch and run.written:
-                self.compare(self._ours.read(run.written), run.values)
+            with unrecorded(self._ours.timer):
+                self._picked.append((self._ours.read(run.written, self.defers), run.values))
+            if not self.defers or len(self._picked) > _MOST_DEFERRED:
+                self.finish()
+        if self._picked:
+            torch.cuda.synchronize()  # The candidate must not run until the copies are made.
+
+    def finish(self) -> None:
+        with unrecorded(self._ours.timer):
+            while self._picked and not self.found.mismatch:
+                self.compare(*self._picked.pop(0))
                 self.runs += 1
+        self._picked.clear()
 
 
 class Judge:
@@ -164,14 +189,14 @@ class Judge:
             reply = error.reply
             for side in both:
                 with contextlib.suppress(Failed, JobError):
-                    side.close(wrong=True)
+                    side.close()
         except BaseException:
             for side in both:
                 side.place.retire()
             raise
         failed = reply["status"] == "error" or "wrong_output" in reply.get("flags", ())
-        misled = reply.pop("misled", False) or any(side.closed.get("misled") for side in both)
-        misled = bool(failed and misled and not reply.get("bad_input"))
+        misled = reply.pop("misled", False)
+        misled = failed and not reply.get("bad_input") and (misled or any(map(_Side.doubts, both)))
         for side in both if misled else ():
             side.place.retire()
         return reply, misled
@@ -198,9 +223,8 @@ class Judge:
 
     def _stays_open(self, side: _Side) -> bool:
         """A plain baseline in this process holds nothing but its inputs, and a place for them."""
-        seen = side.trial.seen
-        small = sum(map(tensor_bytes, (*seen.inputs, *seen.outputs))) < _KEPT_BYTES // 4
-        return self._device.is_gpu and small and side.job.is_plain() and not side.place.is_remote
+        is_plain = side.job.is_plain() and not side.place.is_remote
+        return self._device.is_gpu and side.trial.is_small and is_plain
 
     def _judge(self, ours: _Side, theirs: _Side | None, question: Json) -> Json:
         if ours.place.is_remote and not question.get("built"):
@@ -234,6 +258,8 @@ class Judge:
             values = new_values()
             check.compare(ours.trial.outcome_of(values, byte), values)
         timing = ours.trial.measure(check.inspect)
+        ours.close(timing, meanwhile=check.finish)
+        check.finish()
         found = check.found._replace(mismatch=check.found.mismatch or ours.trial.complaint)
         if not found.mismatch and not found.numbers:
             raise JobError(
@@ -244,13 +270,12 @@ class Judge:
             if self._stays_open(theirs):
                 self._open_baseline = key, theirs
             else:
-                theirs.close(their_timing, wrong=bool(found.mismatch))
+                theirs.close(their_timing)
             if their_timing:
                 baseline = self._describe(theirs, their_timing)
         assert baseline
         if self._device.is_gpu and not baseline["disturbed"]:
             self._baselines[key] = baseline
-        ours.close(timing, wrong=bool(found.mismatch))
         reply = self._describe(ours, timing, bool(found.mismatch))
         flags = [*reply["flags"], *(flag for flag in baseline["flags"] if flag != "view_only")]
         extra = {

@@ -112,9 +112,9 @@ class Writer:
         return leaf
 
 
-def read(memory: Any, written: Json) -> Outcome:
+def read(memory: Any, written: Json, copy: bool) -> Outcome:
     def tensor(leaf: Json) -> Any:
-        return _view(memory, leaf).cpu() if leaf["on_host"] else _view(memory, leaf)
+        return _view(memory, leaf).to("cpu" if leaf["on_host"] else memory.device, copy=copy)
 
     parts = ({name: tensor(leaf) for name, leaf in written[part].items()} for part in PARTS)
     return Outcome(*parts)

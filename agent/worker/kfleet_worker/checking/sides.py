@@ -128,9 +128,14 @@ class Remote:
         return reply
 
     def _exchange(self, order: Json) -> Json:
+        meanwhile = order.pop("meanwhile", None)
         words = [self._role, *["new"] * self.is_gone, *["build"] * (order["do"] == "build"), ""]
         self._channel.send_line(" ".join(words).encode() + encode(order))
-        line, self.is_gone = self._channel.receive() or b"", False
+        try:
+            if meanwhile:
+                meanwhile()
+        finally:
+            line, self.is_gone = self._channel.receive() or b"", False
         if line[:1] not in (b"=", b"!"):
             raise MeasurementError("the agent has left the judge")
         reply: Json = {}

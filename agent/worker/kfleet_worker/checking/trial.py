@@ -31,6 +31,7 @@ from .runner import new_salt
 from .shared_memory import ROUND_BYTES, Room, SharedMemory, aligned
 from .sides import Local, Remote
 
+_SMALL_BYTES = 1 << 28
 # A round's mean may pass its median by this share and so many microseconds.
 _EVEN = {True: (0.03, 0.3), False: (0.25, 20.0)}
 
@@ -43,14 +44,14 @@ class Values(NamedTuple):
 class Run(NamedTuple):
     values: Values
     time_us: float
-    written: Json | None  # how to read its outcome, until the side's next round
+    written: Json  # how to read its outcome, until the side's next round
 
 
 def new_values() -> Values:
     return Values(new_salt(), new_salt())
 
 
-def tensor_bytes(tensor: Json) -> int:
+def _bytes(tensor: Json) -> int:
     dtype = getattr(torch, tensor["dtype"])
     return aligned(
         math.prod(tensor["shape"]) * torch.empty(0, dtype=dtype, device="cpu").element_size()
@@ -92,10 +93,12 @@ class Trial:
                 self._inputs.append((spec, dtype, self._set_bytes, size))
                 self._set_bytes += aligned(size)
         changed = (self.seen.inputs[at] for at in self.seen.mutated)
-        self._outcome_bytes = sum(
-            map(tensor_bytes, (*self.seen.outputs, *changed))
-        )  # until it is known
+        self._outcome_bytes = sum(map(_bytes, (*self.seen.outputs, *changed)))  # until it is known
         self._in_turn = self._serial = False
+
+    @property
+    def is_small(self) -> bool:
+        return self._set_bytes + self._outcome_bytes < _SMALL_BYTES
 
     def _most_runs(self) -> int:
         each = self._set_bytes + self._outcome_bytes + 1
@@ -141,9 +144,9 @@ class Trial:
             pass
         return self.read(reply["outcomes"][0])
 
-    def read(self, written: Json) -> Outcome:
+    def read(self, written: Json, copy: bool = False) -> Outcome:
         assert self._room.memory
-        return outcome.read(self._room.memory.bytes, written)
+        return outcome.read(self._room.memory.bytes, written, copy)
 
     def _accept(self, sets: list[Values], times: list[float], reply: Json) -> bool:
         """A round shows all its values at once, so an early run could do the work of later ones.

@@ -35,7 +35,7 @@ class Candidate:
         self._modules: frozenset[str] | None = None
         self._job: request.Request | None = None
         self._served: set[Any] = set()  # the inputs of earlier jobs
-        self._suspect = self._reading = False
+        self._is_warm = self._follows_others = self._has_failed = self._reading = False
         self._hygiene: Hygiene | None = None
         self._patched: Callable[[], str | None] = lambda: None
         self._tampered = integrity.watch_harness(timer, self._runner)
@@ -83,15 +83,18 @@ class Candidate:
         job = self._take_on(order)
         if hasattr(torch, "compile") and self._served:
             forget_compiled()  # Else a second shape gets a kernel for dynamic sizes.
-        self._job = job
-        return {**self._runner.open(order), "warm": bool(self._served)}
+        self._job, self._is_warm = job, bool(self._served)
+        unlike = self._has_failed or bool(job.lets) or self._served != {job.inputs}
+        self._follows_others, self._has_failed = self._is_warm and unlike, False
+        return {**self._runner.open(order), "warm": self._is_warm}
 
     def may_be_misled(self) -> bool:
-        """Whether what earlier jobs left in the user's code could explain this one's failure."""
-        job = self._job
-        if not job or not self._served:
-            return False
-        return bool(self._suspect or job.lets or self._served != {job.inputs} or self._patched())
+        """Whether what earlier jobs left in the user's code could explain the last's failure."""
+        return self._follows_others or (self._is_warm and bool(self._patched()))
+
+    def _doubt(self, _: Json) -> Json:
+        self._has_failed = True
+        return {"misled": self.may_be_misled()}
 
     def _run(self, order: Json) -> Json:
         if self._job is None:
@@ -105,13 +108,12 @@ class Candidate:
         return self._runner.run(order, self._memory)
 
     def _close(self, order: Json) -> Json:
-        misled = order.get("wrong") and self.may_be_misled()
-        reply = {"status": "ok", **self._runner.close(order), "misled": misled}
+        reply = {"status": "ok", **self._runner.close(order)}
         reply["own"] = [name for name in order.get("kernels", ()) if builds.is_own(name)]
         job, self._job = self._job, None
         if self._memory and not self._memory.is_worth_keeping:
             self._memory = None
-        self._suspect, self._reading = bool(order.get("wrong")), False
+        self._reading = False
         reply = reads.conclude(reply)
         fit = self._hygiene is not None and not reply.get("flags")
         if job and self._hygiene and fit:

@@ -21,6 +21,8 @@ from .recorder import Recorder
 from .records import Launch, between_markers, split_at_flushes, split_calls, streams_of, total_us
 from .timer import Flusher, Work
 
+_HEAD_START_US = 100  # for the host, so that a heavy call's launches follow without a gap
+
 
 class Plan(NamedTuple):
     cold: bool
@@ -113,7 +115,7 @@ class GpuRounds:
                 if plan.spare_marker:
                     self._mark(plan)
             elif not plan.brief:
-                self._mark(plan)
+                self._mark(plan, 0.0 if keep or pacing.is_light(plan.busy_us) else _HEAD_START_US)
                 if plan.serial or keep:  # A judge takes the host's time from these very calls.
                     self._device.synchronize()
             start = now()

@@ -54,8 +54,8 @@ class SharedWindow:
         turns: list[tuple[_Series, int]] = []
         while True:
             spent_s = time.monotonic() - started
-            # Each window takes two thirds of the rest, so the last leaves the GPU little to finish.
-            end = len(points) - (len(points) - taken) // 3
+            # The last third make their first calls while the GPU works through the others' runs.
+            end = len(points) - (0 if taken else len(points) // 3)
             newcomers = points[taken:end] if spent_s < _PATIENCE_S and not met_heavy else ()
             if spent_s > _LIMIT_S or not (turns or newcomers):
                 break

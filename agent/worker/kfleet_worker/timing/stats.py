@@ -96,7 +96,7 @@ class Timing:
         if len(streams_of(self.launches)) > 1:
             span, busy = (statistics.median(map(each, calls)) for each in (span_us, busy_us))
         else:
-            gaps = statistics.median(span_us(call) - total_us(call) for call in calls)
+            gaps = statistics.median_low(span_us(call) - total_us(call) for call in calls)
             span, busy = self.duration_us + max(gaps, 0.0), None
         if span < self.span_us:
             self.span_us, self.busy_us = span, busy
