@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import subprocess
 import sys
@@ -28,10 +29,18 @@ CALLS_BY_NAME = {
 }
 
 
-def _against_loops(kfleet: Kfleet) -> bool:
+def _against_loops(_: Kfleet) -> bool:
+    """Both sides get the same core, since its speed depends on what runs on its twin."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, __file__, "peer"], **pipes) as peer:
-        return _take_turns(kfleet, peer)
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [max(cores)])
+    try:
+        with Kfleet() as ours, subprocess.Popen(
+            [sys.executable, __file__, "peer"], **pipes
+        ) as peer:
+            return _take_turns(ours, peer)
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def _take_turns(kfleet: Kfleet, peer) -> bool:

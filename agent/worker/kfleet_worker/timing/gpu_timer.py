@@ -124,9 +124,17 @@ class GpuTimer:
     def add_span_and_host(
         self, timed: Sequence[tuple[Work, stats.Timing]], options: Options
     ) -> None:
+        # A call that waits for the GPU takes a flush longer in a timed run than in a loop. If
+        # one point does not, the timed runs serve for the like points of its expression.
+        margin_us = self.rounds.flush.duration_us / 2
+        limits_us: dict[Any, float] = {}
         for work, timing in timed:
-            timing.take_host_times_below(timing.duration_us / 2)
-            timing.host_us = timing.host_us or self._host_us(work, timing.duration_us)
+            function = getattr(work, "function", None)
+            timing.take_host_times_below(max(timing.duration_us / 2, limits_us.get(function, 0)))
+            if not timing.host_us:
+                timing.host_us = self._host_us(work, timing.duration_us)
+                if timing.host_us > statistics.median(timing.host_times) - margin_us:
+                    limits_us[function] = timing.host_us + margin_us
         if late := [each for each in timed if each[1].may_have_waited()]:
             works, timings = zip(*late)
             self.queue_ahead(self._rounds_of(_InTurn(works)), timings, options)
