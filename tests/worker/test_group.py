@@ -185,7 +185,7 @@ def test_point_that_may_touch_the_others_spoils_the_group(gpu, together, upset):
     assert together(op, [1, 2, 3]) == {}
 
 
-@pytest.mark.parametrize("call_us", [30, 140])
+@pytest.mark.parametrize("call_us", [30, 120])
 def test_gpu_rests_after_each_point(gpu, together, call_us):
     together(lambda size, _: gpu.launch(f"gemm{size}", call_us), range(1, 17))
     starts = [[each.start_us for each in gpu.history if each.name == f"gemm{n}"] for n in (1, 16)]

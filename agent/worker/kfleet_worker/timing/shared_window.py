@@ -19,6 +19,8 @@ from .timer import Work
 
 _PATIENCE_S = 0.2  # after which no more are taken in
 _LIMIT_S = 1.0  # after which those that want more runs are left out
+# A first call has a warm cache. A point that may be heavy when cold must be timed as it is alone.
+_COLD_RATIO = 1.15
 
 
 class Disturbed(MeasurementError):
@@ -80,7 +82,7 @@ class SharedWindow:
 
     def _may_share(self, call: list[Launch]) -> bool:
         return (
-            pacing.is_light(total_us(call))
+            pacing.is_light(_COLD_RATIO * total_us(call))
             and streams_of(call) == {self._flush.stream}
             and all(launch.name != self._flush.name for launch in call)
         )
