@@ -219,6 +219,7 @@ const char *kf_flag_meaning(const char *flag)
 {
     static const struct kf_pair meanings[] = {
         {"changes_inputs", "It overwrites an input that the baseline leaves alone."},
+        {"same_values", "No input gets new values, so a remembered result would pass the check."},
         {"clock_dropped", "The GPU's clock fell while it ran, so the time may be too long."},
         {"disturbed", "It is not served again: it was disturbed, or another flag says why."},
         {"empty_tensor", "An input, or the result, has a size of 0 and so holds no data."},

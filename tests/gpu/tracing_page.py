@@ -51,6 +51,7 @@ FLAGS = {
     ),
     f"{GEMM} --ncu": lambda r: r["counters"],
     f"{SOFTMAX} --against 'torch.softmax(X, -1)' --rtol 0.01 --atol 1e-4": lambda r: r["correct"],
+    f"{SOFTMAX} --against 'torch.softmax(X, -1)' --min-speedup 1.5": lambda r: r["speedup"] > 1.5,
     f"{SDPA} --set sdpa=flash": lambda r: "flash" in _kernel(r),
     f"{SDPA} --set sdpa=efficient": lambda r: "fmha" in _kernel(r),
     f"{SDPA} --set sdpa=cudnn": lambda r: "cudnn" in _kernel(r),
@@ -86,7 +87,10 @@ def _examples(kfleet: Kfleet) -> bool:
 
 
 def _flags(kfleet: Kfleet) -> bool:
-    documented = set(re.findall(r"`(--[a-z0-9]+)", PAGE)) - {"--fresh"}
+    documented = set(re.findall(r"`(--[a-z0-9-]+)", PAGE)) - {
+        "--fresh",
+        "--define",
+    }  # see builds.py
     tried = {word for command in FLAGS for word in command.split()}
     complete = verdict(documented <= tried, f"flags that are not tried: {documented - tried}")
     return all([_runs(kfleet, *case) for case in FLAGS.items()]) and complete
