@@ -34,6 +34,7 @@ struct kf_context {
      * replaces one that has changed since. */
     int64_t asked_ms;
     double min_speedup;               /* 0 without --min-speedup */
+    bool runs_nothing;                /* so no image is pulled for it */
     bool saw_verdict;                 /* a record has been held against that */
     const struct kf_workspaces *sent; /* those that this command read itself, or NULL */
 };

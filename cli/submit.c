@@ -1,5 +1,6 @@
 #include "cli/submit.h"
 
+#include "cli/image.h"
 #include "cli/monitor.h"
 #include "cli/verdict.h"
 #include "common/clock.h"
@@ -16,6 +17,8 @@
 
 const struct kf_option kf_stack_options[] = {
     {"python", "PATH", .help = "the Python to use here (or KFLEET_PYTHON), or with --ssh there"},
+    {"image", "IMAGE", .help = "run in this container image or SIF file, here or with --ssh"},
+    {"runtime", "NAME", .help = "podman, docker or apptainer, for --image"},
     {0},
 };
 
@@ -56,7 +59,7 @@ static int place_ck_build(struct kf_arena *arena, const struct kf_plan *plan,
 static void name_remote_stack(struct kf_arena *arena, struct kf_stack *stack)
 {
     stack->name = "default";
-    if (stack->python || stack->tools.count)
+    if (stack->python || stack->tools.count || stack->image)
         stack->name = kf_arena_printf(
             arena, "ssh-%.12s", kf_hash_hex(kf_pack_key("stack", &kf_stack_table, stack)).text);
 }
@@ -74,6 +77,8 @@ int kf_find_placement(struct kf_context *context, const struct kf_plan *plan,
                        "a fleet's Pythons are its stacks: use --on stack=NAME or "
                        "--on pytorch=VERSION in place of --python");
     struct kf_stack *stack = KF_NEW(arena, struct kf_stack);
+    if (kf_read_image(context, stack, err) < 0)
+        return -EINVAL;
     if (plan && kf_plan_has_kind(plan, &kf_kind_ck) &&
         place_ck_build(arena, plan, stack, ret, err) < 0)
         return -EINVAL;
@@ -87,9 +92,11 @@ int kf_find_placement(struct kf_context *context, const struct kf_plan *plan,
     for (const struct kf_kind *const *kind = kf_kinds; *kind; kind++)
         if (!plan || kf_plan_has_kind(plan, *kind))
             *KF_PUSH(arena, &ret->kinds) = (*kind)->name;
+    stack->python = python;
     if (ret->remote) {
-        stack->python = python;
         name_remote_stack(arena, stack);
+    } else if (stack->image) {
+        return kf_take_local_image(context, stack, err);
     } else if (kf_local_stack(arena, context->client.home, python, &stack->tools, stack, err) < 0) {
         return -EINVAL;
     }
@@ -120,7 +127,8 @@ int kf_spec_of_plan(struct kf_context *context, const struct kf_plan *plan,
     int rc = kf_find_placement(context, plan, &ret->placement, err);
     /* A user's command on this machine runs with the variables of the user's shell. */
     KF_EACH (name, ret->placement.kinds)
-        if (rc == 0 && ret->placement.stack->callers && kf_kind_find(*name)->runs_command)
+        if (rc == 0 && ret->placement.stack->callers && !ret->placement.stack->image &&
+            kf_kind_find(*name)->runs_command)
             ret->placement.inherited = kf_inherited_variables(context->arena);
     return rc;
 }

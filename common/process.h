@@ -25,6 +25,9 @@ int kf_spawn(const struct kf_spawn *spawn, pid_t *ret, struct kf_error *err);
 int kf_spawn_and_read(struct kf_arena *arena, const struct kf_spawn *spawn, int timeout_ms,
                       struct kf_bytes *ret, struct kf_error *err);
 
+/* Over a Unix socket, with the data. */
+int kf_send_three_fds(int socket, struct kf_bytes data, const int fds[3]);
+
 /* The ids of this process's children, unreaped ones too. It reads all of /proc. */
 struct kf_ints kf_own_children(struct kf_arena *arena);
 

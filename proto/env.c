@@ -12,12 +12,13 @@ static const struct kf_field kf_env_fields[] = {
     {KF_FIELD(kf_env, dnn_version)},     {KF_FIELD(kf_env, blas_version)},
     {KF_FIELD(kf_env, triton_version)},  {KF_FIELD(kf_env, variables)},
     {KF_FIELD(kf_env, tool_version)},    {KF_FIELD(kf_env, digests)},
+    {KF_FIELD(kf_env, image)},
 };
 KF_TABLE(kf_env);
 
 struct kf_env kf_env_project(const struct kf_env *env, unsigned parts)
 {
-    struct kf_env kept = {0};
+    struct kf_env kept = {.image = env->image};
     if (parts & KF_ENV_DEVICE) {
         kept.backend = env->backend;
         kept.gpu_arch = env->gpu_arch;
@@ -75,6 +76,8 @@ const char *kf_env_describe(struct kf_arena *arena, const struct kf_env *env)
                       env->runtime_version);
     if (env->tool_version)
         kf_buf_printf(&line, ", %s", env->tool_version);
+    if (env->image)
+        kf_buf_printf(&line, ", image %.19s", env->image);
     KF_EACH (variable, env->variables)
         kf_buf_printf(&line, ", %s", *variable);
     KF_EACH (digest, env->digests)

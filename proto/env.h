@@ -20,6 +20,7 @@ struct kf_env {
     struct kf_strings variables; /* NAME=VALUE, sorted: those that change dispatch */
     const char *tool_version;    /* of the kind's own tool */
     struct kf_strings digests;   /* NAME HASH, sorted: of software that no version names */
+    const char *image;           /* its id */
 };
 extern const struct kf_table kf_env_table;
 

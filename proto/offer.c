@@ -7,6 +7,9 @@ static const struct kf_field kf_stack_fields[] = {
     {KF_FIELD_LIST(kf_stack, tools, kf_pair)},
     {KF_FIELD(kf_stack, callers)},
     {KF_FIELD(kf_stack, view)},
+    {KF_FIELD(kf_stack, image)},
+    {KF_FIELD(kf_stack, runtime)},
+    {KF_FIELD(kf_stack, mounts)},
 };
 KF_TABLE(kf_stack);
 

@@ -16,6 +16,9 @@ struct kf_stack {
     bool callers;
     /* What that command saw through `python`, if it enters a container: agent/stacks/wrapper.h. */
     struct kf_hash view;
+    const char *image;        /* a tag or a SIF file, in which the paths above lie; or NULL */
+    const char *runtime;      /* NULL: whichever suits the image */
+    struct kf_strings mounts; /* HOST:INSIDE, and perhaps :ro */
 };
 extern const struct kf_table kf_stack_table;
 struct kf_stacks {
@@ -36,7 +39,8 @@ struct kf_offer {
     const char *kind;
     int64_t method;
     bool probing;         /* the environment is not known yet, or has just changed */
-    const char *problem;  /* why it cannot after all, and the fix; then there is no environment */
+    const char *problem;  /* why it cannot after all, and the fix; then there is no environment.
+                           * While it is probing: what that waits for, if anything. */
     struct kf_env env;    /* only the kind's parts */
     struct kf_ints slots; /* indices */
     /* A command on the same machine checks env with these; see lib/host/local.h. */

@@ -4,8 +4,8 @@
 #include "agent/jobs/runner.h"
 #include "common/clock.h"
 #include "common/file.h"
-#include "common/glob.h"
 #include "common/text.h"
+#include "lib/host/programs.h"
 #include "lib/host/variables.h"
 #include "proto/kinds/ck.h"
 
@@ -43,26 +43,6 @@ static const char *profiler_path(struct kf_job *job)
     return NULL;
 }
 
-static const char *version_in(struct kf_job *job, const char *folder)
-{
-    const char *path = kf_arena_printf(&job->arena, "%s/.info/version", folder);
-    *KF_PUSH(&job->arena, &job->watch) = path;
-    const char *text = kf_file_read_small(&job->arena, path);
-    size_t length = text ? strspn(text, "0123456789.") : 0;
-    return length ? kf_arena_copy(&job->arena, text, length) : NULL;
-}
-
-static const char *rocm_version(struct kf_job *job)
-{
-    const char *named = kf_variables_get(&job->stack->variables, "ROCM_PATH");
-    const char *version = named && *named ? version_in(job, named) : NULL;
-    if (version || (version = version_in(job, "/opt/rocm")))
-        return version;
-    /* Among several there is no telling which one ckProfiler loads. */
-    struct kf_strings found = kf_glob(&job->arena, "/opt/rocm-*", 0);
-    return found.count == 1 ? version_in(job, found.items[0]) : NULL;
-}
-
 static void on_hashed(struct kf_job *job, const struct kf_outcome *outcome)
 {
     struct kf_arena *arena = &job->arena;
@@ -75,7 +55,9 @@ static void on_hashed(struct kf_job *job, const struct kf_outcome *outcome)
         return;
     }
     struct kf_env env = kf_device_env(arena, job->gpu);
-    env.runtime_version = rocm_version(job);
+    env.runtime_version = job->stack->contents
+                              ? job->stack->contents->rocm_version
+                              : kf_rocm_version(arena, &job->stack->variables, &job->watch);
     env.tool_version = kf_arena_printf(arena, "ckProfiler %.*s", DIGEST_DIGITS, digest);
     struct kf_strings recorded =
         kf_variables_recorded(arena, &job->stack->variables, &job->stack->given.variables);
@@ -95,7 +77,7 @@ static void probe(struct kf_job *job)
         return;
     }
     *KF_PUSH(&job->arena, &job->watch) = path;
-    if (access(path, X_OK) < 0) {
+    if (!job->stack->contents && access(path, X_OK) < 0) {
         kf_job_fail(job, KF_STATUS_ERROR,
                     "cannot run %s: %s; --build_dir or the stack's " KF_CK_BUILD_TOOL
                     " names the folder that holds bin/ckProfiler",
@@ -104,8 +86,9 @@ static void probe(struct kf_job *job)
     }
     /* The file can hold gigabytes, so another process reads it. That is this program, which must
      * load the agent's libraries and not the stack's. */
-    struct kf_job_command command = {.folder = "/"};
-    KF_ADD_WORDS(&job->arena, &command.words, "/proc/self/exe", "supervise", "sha256", path);
+    struct kf_job_command command = {kf_launch_self(&job->arena, &job->stack->launcher),
+                                     .folder = "/"};
+    KF_ADD_WORDS(&job->arena, &command.words, "supervise", "sha256", path);
     KF_ADD_WORDS(&job->arena, &command.variables, "LD_PRELOAD=",
                  kf_arena_printf(&job->arena, "LD_LIBRARY_PATH=%s",
                                  kf_text_or(getenv("LD_LIBRARY_PATH"), "")));

@@ -304,7 +304,8 @@ static void run(struct kf_job *job)
     const struct kf_compilation *state = job->state;
     const char *into =
         state->times.count ? kf_arena_printf(arena, "%s-again", state->kept) : state->kept;
-    struct kf_job_command command = {command_for(job, into), {0}, state->folder, true};
+    struct kf_job_command command = {command_for(job, into), .folder = state->folder,
+                                     .whole_output = true};
     struct kf_error err;
     KF_ADD_WORDS(arena, &command.variables, kf_arena_printf(arena, "TMPDIR=%s", into),
                  job->stack->compiler_path);

@@ -79,10 +79,11 @@ static const char *check_headers(struct kf_job *job)
     if (!inputs.count)
         return "the compiler did not list the headers that it read";
     KF_EACH (input, inputs) {
-        const char *real =
-            kf_compile_resolve(arena, kf_path_absolute(arena, state->folder, *input));
-        if (!kf_strings_contain(watched, *input) && !is_standard(arena, real, toolkit) &&
-            !part_inside(state->root, real))
+        const char *here = kf_image_host_path(arena, job->stack->launcher.image,
+                                              kf_path_absolute(arena, state->folder, *input));
+        const char *real = here ? kf_compile_resolve(arena, here) : NULL;
+        if (here && !kf_strings_contain(watched, here) && !kf_strings_contain(watched, *input) &&
+            !is_standard(arena, real, toolkit) && !part_inside(state->root, real))
             return kf_arena_printf(
                 arena, "it read %.300s on the agent; name that file or its folder to send it",
                 *input);

@@ -42,6 +42,9 @@ static struct kf_strings compiler_variables(struct kf_job *job)
 
 struct kf_compilers kf_compile_find(struct kf_job *job, struct kf_strings *watch)
 {
+    const struct kf_image_contents *contents = job->stack->contents;
+    if (contents)
+        return job->runner->kind == &kf_kind_compile ? contents->cuda : contents->amd;
     struct kf_strings variables = compiler_variables(job);
     return (job->runner->kind == &kf_kind_compile ? kf_cuda_compilers : kf_amd_compilers)(
         &job->arena, &job->stack->given.tools, &variables, watch);
@@ -61,6 +64,8 @@ static void add_part(struct kf_job *job, const char *path)
     if (!path)
         return;
     watch(job, path);
+    if (!(path = kf_image_host_path(&job->arena, job->stack->launcher.image, path)))
+        return;
     *KF_PUSH(&job->arena, &probe->digested) = kf_compile_resolve(&job->arena, path);
     struct kf_arena arena = {0};
     struct stat info = {0};
@@ -96,7 +101,8 @@ static bool steers_a_compiler(const char *entry)
 /* A compiler says which folder it runs from. If that is not here, it ran in a container. */
 static void note_home(struct kf_job *job, const char *folder)
 {
-    ((struct probe *)job->state)->behind.hidden |= *folder == '/' && access(folder, F_OK) < 0;
+    ((struct probe *)job->state)->behind.hidden |=
+        !job->stack->contents && *folder == '/' && access(folder, F_OK) < 0;
 }
 
 /* A file counts once, so a wrapper that only names its compiler adds nothing to the digest. */
@@ -119,7 +125,8 @@ static void add_what_wrappers_run(struct kf_job *job)
 
 static void conclude(struct kf_job *job)
 {
-    add_what_wrappers_run(job);
+    if (!job->stack->contents)
+        add_what_wrappers_run(job);
     struct kf_arena *arena = &job->arena;
     struct probe *probe = job->state;
     const struct kf_compilers *compilers = &probe->compilers;
@@ -288,8 +295,9 @@ static void on_cuda_headers(struct kf_job *job, const struct kf_outcome *outcome
     const char *path = setting(arena, said, "PATH"), *host = host_compiler(arena, said);
     note_home(job, here);
     add_program(job, compilers->nvcc);
-    add_program(job,
-                !host || *host == '/' ? host : kf_program_find(arena, host, path, &job->watch));
+    add_program(job, !host || *host == '/' || job->stack->contents
+                         ? host
+                         : kf_program_find(arena, host, path, &job->watch));
     add_part(job, kf_arena_printf(arena, "%s/nvcc", here));
     add_part(job, kf_arena_printf(arena, "%s/nvcc.profile", here));
     add_part(job, kf_program_find(

@@ -69,9 +69,9 @@ int kf_executor_supervise(struct kf_executor *executor, struct kf_error *err)
     kf_executor_stop_commands(executor);
     int out_fd = kf_capture_open(&executor->out, executor->host, err);
     int err_fd = out_fd < 0 ? out_fd : kf_capture_open(&executor->err, executor->host, err);
-    int rc = err_fd < 0
-                 ? err_fd
-                 : kf_supervisor_start(executor->host, out_fd, err_fd, &executor->supervisor, err);
+    int rc = err_fd < 0 ? err_fd
+                        : kf_supervisor_start(executor->host, (int[]){-1, out_fd, err_fd},
+                                              &executor->supervisor, err);
     kf_close(&out_fd);
     kf_close(&err_fd);
     return rc;

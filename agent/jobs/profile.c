@@ -63,7 +63,7 @@ static const struct kf_profiler *profiler_of(const struct kf_job *job)
  * names its rocprofv3 has made its choice, so nothing is looked for. */
 static const char *in_wheels(struct kf_job *job, const char *pattern)
 {
-    if (profiler_of(job) != &kf_profiler_rocprof || !job->stack->python)
+    if (profiler_of(job) != &kf_profiler_rocprof || !job->stack->python || job->stack->contents)
         return NULL;
     KF_EACH (tool, job->stack->given.tools)
         if (kf_text_equal(tool->name, kf_profiler_rocprof.name))
@@ -83,6 +83,9 @@ static const char *in_wheels(struct kf_job *job, const char *pattern)
 /* NULL if the tool is absent. */
 static const char *profiler_path(struct kf_job *job)
 {
+    const struct kf_image_contents *contents = job->stack->contents;
+    if (contents)
+        return profiler_of(job) == &kf_profiler_ncu ? contents->ncu : contents->rocprofv3;
     const char *of_wheel = in_wheels(job, WHEELS_TOOL);
     return of_wheel ? of_wheel
                     : kf_tool_find(&job->arena, profiler_of(job)->name, &job->stack->given.tools,
@@ -139,8 +142,9 @@ static const char *obstacle(struct kf_job *job)
             "another ROCm's; give the path of one that suits it as the stack's "
             "`rocprofv3`",
             library);
+    /* A container's rights are not the agent's, so there only the first job tells. */
     bool denied =
-        profiler_of(job) == &kf_profiler_ncu &&
+        profiler_of(job) == &kf_profiler_ncu && !job->stack->contents &&
         kf_counters_restricted(job->gpu->driver,
                                kf_file_read_small(&job->arena, "/proc/driver/nvidia/params"),
                                kf_file_read_small(&job->arena, "/proc/self/status"));
@@ -340,7 +344,7 @@ void kf_profile(struct kf_job *job, const struct kf_profile_request *request,
                                        .then = then,
                                        .outer_state = job->state};
     job->state = profiling;
-    struct kf_job_command command = {0};
+    struct kf_job_command command = {.reads_counters = true};
     struct kf_error err;
     if (prepare(job, &command, &err) < 0)
         kf_job_fail(job, KF_STATUS_ERROR, "%s", err.text);

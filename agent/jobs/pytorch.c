@@ -27,7 +27,7 @@ static void on_hello(struct kf_job *job, const struct kf_outcome *outcome)
 {
     const struct progress *progress = job->state;
     if (outcome->failure) {
-        if (job->stack->python)
+        if (job->stack->python && !job->stack->contents)
             kf_python_package_folders(&job->arena, job->stack->python, &job->watch);
         kf_job_fail(job, outcome->status, "%s", outcome->failure);
         return;
@@ -61,7 +61,10 @@ static void on_listed(struct kf_job *job, const struct kf_outcome *outcome)
 
 const char *kf_job_compiler(struct kf_job *job, const char *name)
 {
+    const struct kf_image_contents *contents = job->stack->contents;
     struct kf_strings watch = {0};
+    if (contents)
+        return kf_text_equal(name, "nvcc") ? contents->cuda.nvcc : contents->amd.hipcc;
     return kf_tool_find(&job->arena, name, &job->stack->given.tools, &job->stack->variables,
                         &watch);
 }
@@ -99,7 +102,12 @@ static void list_packages(struct kf_job *job)
     }
     progress->listing_path = kf_arena_printf(&job->arena, "%s/packages.json", scratch);
     *KF_PUSH(&job->arena, &command.words) = progress->listing_path;
-    add_compilers(job, &command.words);
+    if (job->stack->contents) /* The image's id stands for those that are not mounted. */
+        KF_ADD_WORDS(&job->arena, &command.words, "c++",
+                     kf_text_or(kf_job_compiler(job, "nvcc"), "nvcc"),
+                     kf_text_or(kf_job_compiler(job, "hipcc"), "hipcc"));
+    else
+        add_compilers(job, &command.words);
     kf_job_run(job, &command, on_listed);
 }
 

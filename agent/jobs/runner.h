@@ -93,6 +93,7 @@ struct kf_job_command {
     const char *folder;          /* NULL: the workspace, or else the scratch folder */
     /* For a parser: `out` takes both streams, in order, and its head holds 16 MiB of them. */
     bool whole_output;
+    bool reads_counters; /* of a GPU, for which a container needs a right */
 };
 
 #define KF_ADD_WORDS(arena, words, ...)                                                            \

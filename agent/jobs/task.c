@@ -257,12 +257,10 @@ void kf_job_run(struct kf_job *job, const struct kf_job_command *command, kf_job
     struct kf_invocation launch = {.words = command->words,
                                    .variables = command->variables,
                                    .folder = command->folder ? command->folder : job->workspace,
-                                   .gpu = job->gpu};
-    launch = kf_launch(&job->arena, &job->stack->launcher, launch);
-    task->order = (struct kf_order){.command = launch.words,
-                                    .variables = launch.variables,
-                                    .folder = launch.folder,
-                                    .joined = command->whole_output};
+                                   .gpu = job->gpu,
+                                   .reads_counters = command->reads_counters};
+    task->order = kf_order_of(kf_launch(&job->arena, &job->stack->launcher, launch));
+    task->order.joined = command->whole_output;
     /* A command has the GPU, and its memory, to itself. */
     struct kf_executor *executor = task->executor;
     if (job->gpu && executor->worker && executor->worker->used)
@@ -300,6 +298,10 @@ static bool advance_command(struct kf_task *task)
     if (executor->supervisor->ended) {
         kf_capture_drain(&executor->out);
         kf_capture_drain(&executor->err);
+        if (executor->supervisor->ending.container_failed)
+            return crash_step(
+                task, kf_arena_printf(&task->job.arena, "the container failed%s",
+                                      kf_transcript_last_line(&task->err, &task->job.arena)));
         return end_step(task, (struct kf_outcome){.ending = executor->supervisor->ending});
     }
     if (!kf_supervisor_gone(executor->supervisor))

@@ -232,10 +232,10 @@ int kf_supervisor_open(struct kf_agent_host *host, struct kf_supervisor **ret, i
     return 0;
 }
 
-int kf_supervisor_start(struct kf_agent_host *host, int out_fd, int err_fd,
+int kf_supervisor_start(struct kf_agent_host *host, const int streams[3],
                         struct kf_supervisor **ret, struct kf_error *err)
 {
-    int fds[] = {-1, out_fd, err_fd, -1};
+    int fds[] = {streams[0], streams[1], streams[2], -1};
     int rc = kf_supervisor_open(host, ret, &fds[KF_SUPERVISOR_FD], err);
     if (rc == 0)
         rc = spawn_self(host, "commands", NULL, fds, KF_COUNT(fds), &(pid_t){0}, err);

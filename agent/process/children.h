@@ -38,8 +38,8 @@ struct kf_supervisor {
 /* ret_fd is the other end, which the caller passes on and closes. */
 int kf_supervisor_open(struct kf_agent_host *host, struct kf_supervisor **ret, int *ret_fd,
                        struct kf_error *err);
-/* Starts one for commands, which print to these two descriptors. */
-int kf_supervisor_start(struct kf_agent_host *host, int out_fd, int err_fd,
+/* Starts one for commands, which get these three streams. -1 is /dev/null. */
+int kf_supervisor_start(struct kf_agent_host *host, const int streams[3],
                         struct kf_supervisor **ret, struct kf_error *err);
 int kf_supervisor_order(struct kf_supervisor *supervisor, const struct kf_order *order,
                         struct kf_error *err);

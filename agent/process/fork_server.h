@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/process/transcript.h"
+#include "common/ring.h"
 #include "lib/host/launcher.h"
 
 #include <sys/types.h>
@@ -9,19 +10,17 @@
 /* How long a Python may take to import PyTorch, or a worker to open its GPU. */
 #define KF_START_LIMIT_MS 300000
 
-/* Starts with the first two set and the rest zero. */
+/* Starts with the first two set and the rest zero. On the host it is one process. A container gets
+ * only one GPU, so in an image there is a process for each. */
 struct kf_fork_server {
     struct kf_agent_host *host;
     const struct kf_launcher *launcher;
 
-    int64_t generation; /* names this one process among all; 0 while there is none */
+    int64_t generation; /* names these processes among all; 0 while there is none */
     int64_t started_ms, started_wall_ms;
-    bool ready;
+    bool ready;    /* any of them is */
     char *failure; /* why the last one never became ready */
-    pid_t pid;
-    struct kf_fd_watch fd_watch;
-    struct kf_capture capture;
-    struct kf_transcript output;
+    struct kf_ring processes;
 };
 
 /* Starts the server if need be, and asks it for a worker on this GPU (NULL: the CPU). `fds` are
@@ -30,5 +29,5 @@ int kf_fork_server_fork(struct kf_fork_server *server, const struct kf_gpu *gpu,
                         struct kf_error *err);
 /* Takes in what it has said, and gives up on one that is too slow to start. */
 void kf_fork_server_poll(struct kf_fork_server *server);
-/* Its workers live on, but are no longer of the current generation. */
+/* On the host its workers live on, but are no longer of the current generation. */
 void kf_fork_server_stop(struct kf_fork_server *server);

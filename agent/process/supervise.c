@@ -2,6 +2,7 @@
  * its own children until it has none. */
 #include "agent/process/supervise.h"
 
+#include "agent/process/container.h"
 #include "common/file.h"
 #include "common/process.h"
 #include "common/text.h"
@@ -20,13 +21,26 @@
 #include <time.h>
 #include <unistd.h>
 
+static const struct kf_field kf_container_fields[] = {{KF_FIELD(kf_container, run)},
+                                                      {KF_FIELD(kf_container, remove)},
+                                                      {KF_FIELD(kf_container, socket)}};
+static KF_TABLE(kf_container);
+
 static const struct kf_field kf_order_fields[] = {
     {KF_FIELD(kf_order, command), .flags = KF_REQUIRED},
     {KF_FIELD(kf_order, variables)},
     {KF_FIELD(kf_order, folder)},
     {KF_FIELD(kf_order, joined)},
+    {KF_FIELD(kf_order, inherits)},
+    {KF_FIELD_STRUCT(kf_order, container, kf_container)},
 };
 KF_TABLE(kf_order);
+
+struct kf_order kf_order_of(struct kf_invocation launch)
+{
+    return (struct kf_order){launch.words, launch.variables, launch.folder,
+                             .container = launch.container};
+}
 
 struct child {
     pid_t pid; /* 0 once it has been reaped */
@@ -91,16 +105,26 @@ static bool pass_on_signal(pid_t pid)
     return true;
 }
 
+static void kill_until_none_is_left(int signals, struct child *child)
+{
+    for (int pause_ms = 1; reap(child); pause_ms = KF_MIN(2 * pause_ms, 500)) {
+        kill_children();
+        await(signals, -1, pause_ms);
+    }
+}
+
+static void kill_all(int signals)
+{
+    kill_until_none_is_left(signals, &(struct child){0});
+}
+
 static void wait_and_kill(int signals, struct child *child)
 {
     bool left = child->pid != 0, dismissed = false;
     while (left && !dismissed && (left = reap(child)) && child->pid)
         dismissed = await(signals, KF_SUPERVISOR_FD, -1) && !pass_on_signal(child->pid);
-    for (int pause_ms = 1; left; pause_ms = KF_MIN(2 * pause_ms, 500)) {
-        kill_children();
-        await(signals, -1, pause_ms);
-        left = reap(child);
-    }
+    if (left)
+        kill_until_none_is_left(signals, child);
     send(KF_SUPERVISOR_FD, &child->ending, sizeof child->ending, MSG_NOSIGNAL);
 }
 
@@ -137,15 +161,22 @@ static int launch(char **argv, char **envp, const struct kf_order *order, pid_t 
     return -failure;
 }
 
-static int start(struct kf_arena *arena, struct kf_bytes packet, pid_t *ret)
+static int start(struct kf_arena *arena, struct kf_bytes packet, int signals, struct child *child)
 {
     struct kf_order order;
     if (kf_unpack(arena, &kf_order_table, packet, KF_REFUSE_UNKNOWN, &order, NULL) < 0)
         return -EINVAL;
+    if (order.container.socket) {
+        child->ending = kf_container_run(arena, order, signals, kill_all);
+        return 0;
+    }
+    for (char **entry = environ; order.inherits && *entry; entry++)
+        if (!kf_variables_get(&order.variables, *entry))
+            *KF_PUSH(arena, &order.variables) = kf_arena_strdup(arena, *entry);
     /* The program is looked for on our PATH, not the one that it is given. */
     setenv("PATH", kf_text_or(kf_variables_get(&order.variables, "PATH"), ""), 1);
     return launch(kf_strings_vector(arena, &order.command),
-                  kf_strings_vector(arena, &order.variables), &order, ret);
+                  kf_strings_vector(arena, &order.variables), &order, &child->pid);
 }
 
 static void run_commands(int signals)
@@ -159,7 +190,7 @@ static void run_commands(int signals)
         ioctl(STDOUT_FILENO, FIONBIO, &(int){0});
         ioctl(STDERR_FILENO, FIONBIO, &(int){0});
         child.started_ms = kf_precise_ms();
-        int rc = start(&arena, (struct kf_bytes){packet, (size_t)size}, &child.pid);
+        int rc = start(&arena, (struct kf_bytes){packet, (size_t)size}, signals, &child);
         if (rc < 0)
             child = (struct child){.ending.start_error = -rc};
         wait_and_kill(signals, &child);
@@ -205,9 +236,14 @@ int kf_supervise_main(int argc, char **argv)
         return kf_remove_tree(argv[1]) < 0;
     if (argc == 2 && kf_text_equal(argv[0], "sha256"))
         return print_sha256(argv[1]);
+    if (argc == 2 && kf_text_equal(argv[0], "survey"))
+        _exit(kf_container_survey(argv[1]) < 0);
+    bool inside = argc == 3 && kf_text_equal(argv[0], "inside");
+    if (inside && kf_container_enter(argv[1], argv[2]) < 0)
+        _exit(1);
     int64_t pid = 0;
     bool worker = argc == 2 && kf_text_equal(argv[0], "worker") && kf_parse_int(argv[1], &pid);
-    if (!worker && !(argc == 1 && kf_text_equal(argv[0], "commands"))) {
+    if (!worker && !inside && !(argc == 1 && kf_text_equal(argv[0], "commands"))) {
         fputs("kfleet: only the agent starts `supervise`\n", stderr);
         return 2;
     }

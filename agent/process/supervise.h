@@ -4,12 +4,14 @@
  *   supervise worker PID   watches a child that it already has, then exits
  *   supervise remove PATH  removes a tree, which may take long; it has no socket
  *   supervise sha256 PATH  prints a file's hash, which may take long too; it runs as a command
+ *   supervise inside SOCKET GPU, and supervise survey STACK, run in a container: container.h
  *
  * It sends a kf_process_end once the process and all that it started are gone. When the agent shuts
  * its side, or dies, it kills them all first. Until then, a packet of one byte is a signal for the
  * process and the group that it leads. */
 #pragma once
 
+#include "lib/host/launcher.h"
 #include "proto/codec/pack.h"
 
 #define KF_SUPERVISOR_FD 3
@@ -18,15 +20,19 @@
 struct kf_order {
     struct kf_strings command, variables;
     const char *folder;
-    bool joined; /* its stderr is its stdout */
+    bool joined;   /* its stderr is its stdout */
+    bool inherits; /* it also gets the supervisor's variables, which are an image's */
+    struct kf_container container;
 };
 extern const struct kf_table kf_order_table;
+struct kf_order kf_order_of(struct kf_invocation launch);
 
 /* Sent as it is: both sides are one executable. */
 struct kf_process_end {
     int start_error; /* an errno, if it could not be started */
     int status;      /* as from wait */
     double wall_ms;
+    bool container_failed; /* so nothing else is known */
 };
 
 /* The monotonic clock with fractions of a millisecond, for timing jobs. */

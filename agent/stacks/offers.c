@@ -1,5 +1,6 @@
 #include "agent/stacks/offers.h"
 
+#include "agent/stacks/images.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -39,6 +40,11 @@ static bool awaits_wrapper(const struct kf_live_offer *offer)
     return uses_python(offer) && offer->stack->wrapper.awaited;
 }
 
+static bool awaits_image(const struct kf_live_offer *offer)
+{
+    return offer->stack->resolver.awaited || offer->stack->resolver.pulling;
+}
+
 static void announce(struct kf_agent_host *host)
 {
     host->state_changed = host->offers_changed = true;
@@ -54,6 +60,8 @@ static void hold(struct kf_live_offer *offer, const struct finding *finding, con
     const struct finding *copy = kf_table_clone(&arena, &finding_table, finding);
     const struct kf_kind *kind = offer->runner->kind;
     struct kf_stack seen = offer->stack->given;
+    if (probing && offer->stack->resolver.pulling)
+        problem = kf_arena_printf(&arena, "pulling the image %s", seen.image);
     if (!kf_hash_is_zero(seen.view))
         seen.view = offer->stack->wrapper.view;
     offer->offer = (struct kf_offer){.stack = offer->stack->given.name,
@@ -87,7 +95,9 @@ static void probe_afresh(struct kf_live_offer *offer, struct kf_strings watch)
     hold(offer, &(struct finding){.watch = watch}, NULL, true);
     stop_probe(offer);
     /* A probe that stopped at a missing tool has no reason to cost the other kinds an import. */
-    if (offer->stack->python && kf_strings_contain(&offer->offer.watch, offer->stack->python))
+    if (offer->stack->given.image
+            ? uses_python(offer)
+            : offer->stack->python && kf_strings_contain(&offer->offer.watch, offer->stack->python))
         kf_fork_server_stop(&offer->stack->server);
     offer->before = kf_fingerprint(&offer->offer.watch);
 }
@@ -127,20 +137,51 @@ static void start_probe(struct kf_live_offer *offer)
     offer->probe = kf_task_new(&offer->executor, offer->stack, offer->runner, PROBE_LIMIT_S);
     struct kf_job *job = &offer->probe->job;
     const char *refusal = cpu_refusal(&job->arena, offer->stack, offer->runner->kind, offer->gpu);
+    refusal = kf_text_or(offer->stack->resolver.problem, refusal);
     if (refusal)
         kf_job_fail(job, KF_STATUS_ERROR, "%s", refusal);
     else
         offer->runner->family->probe(job);
 }
 
+/* In an image only what is mounted can change, and a SIF file itself. */
+static void note_image(struct kf_task *probe, const struct kf_image *image)
+{
+    struct kf_arena *arena = &probe->job.arena;
+    struct kf_strings watch = {0};
+    KF_EACH (path, probe->job.watch) {
+        const char *here = kf_image_host_path(arena, image, *path);
+        if (here)
+            *KF_PUSH(arena, &watch) = here;
+    }
+    if (image->runtime == KF_APPTAINER)
+        *KF_PUSH(arena, &watch) = image->name;
+    probe->job.watch = watch;
+    probe->found.image = image->id;
+}
+
+/* Whether the stack's SIF file is no longer the one that was hashed. */
+static bool has_new_file(const struct kf_live_stack *stack)
+{
+    const struct kf_image *image = stack->launcher.image;
+    return image && image->runtime == KF_APPTAINER &&
+           !kf_hash_equal(stack->resolver.file,
+                          kf_fingerprint(&(struct kf_strings){(const char **)&image->name, 1, 0}));
+}
+
 static void conclude_probe(struct kf_live_offer *offer)
 {
     struct kf_task *probe = offer->probe;
+    if (offer->stack->launcher.image)
+        note_image(probe, offer->stack->launcher.image);
     struct finding finding = {probe->found, probe->job.watch, kf_fingerprint(&probe->job.watch),
                               offer->stack->wrapper.view};
     const char *problem = probe->report.error;
-    if (!kf_hash_equal(finding.fingerprint, offer->before) &&
-        !kf_paths_older_than(&finding.watch, probe->since_wall_ms)) {
+    if (has_new_file(offer->stack))
+        kf_resolver_await(offer->stack);
+    if (has_new_file(offer->stack) ||
+        (!kf_hash_equal(finding.fingerprint, offer->before) &&
+         !kf_paths_older_than(&finding.watch, probe->since_wall_ms))) {
         probe_afresh(offer, finding.watch);
         return;
     }
@@ -150,7 +191,7 @@ static void conclude_probe(struct kf_live_offer *offer)
                problem);
         offer->back_off_ms = KF_MIN(KF_MAX(2 * offer->back_off_ms, FIRST_RETRY_MS), LAST_RETRY_MS);
         offer->retry_ms = kf_now_ms() + offer->back_off_ms;
-    } else if (finding.watch.count) {
+    } else if (finding.watch.count || finding.env.image) {
         struct kf_disk_cache_entry entry = entry_of(offer);
         kf_disk_cache_save(&entry, &finding);
     }
@@ -159,12 +200,12 @@ static void conclude_probe(struct kf_live_offer *offer)
 
 bool kf_offer_is_settled(const struct kf_live_offer *offer)
 {
-    return !offer->offer.probing && !awaits_wrapper(offer);
+    return !offer->offer.probing && !awaits_wrapper(offer) && !awaits_image(offer);
 }
 
 bool kf_offer_advance(struct kf_live_offer *offer, bool may_start)
 {
-    while (offer->offer.probing && (offer->probe || may_start)) {
+    while (offer->offer.probing && (offer->probe || (may_start && !awaits_image(offer)))) {
         if (!offer->probe)
             start_probe(offer);
         kf_task_advance(offer->probe);
@@ -207,6 +248,10 @@ static struct kf_hash key_of(const struct kf_live_stack *stack, const struct kf_
         gpu && gpu->apart && kind->env_parts != KF_ENV_DEVICE ? gpu->id : "",
         kf_text_or(cpu_refusal(&arena, stack, kind, gpu), ""),
         kind->env_parts & KF_ENV_TOOL ? stack->compiler_path : "",
+        stack->launcher.image ? stack->launcher.image->id : "",
+        kf_strings_join(&arena, &stack->given.mounts, " "),
+        kf_text_or(stack->resolver.problem, ""),
+        stack->resolver.pulling ? "pulling" : "",
     };
     struct kf_hash key = kf_hash_strings(&(struct kf_strings){parts, KF_COUNT(parts), 0});
     kf_arena_done(&arena);
@@ -263,7 +308,8 @@ static struct kf_live_offer *new_offer(struct kf_live_stack *stack, const struct
     offer->key = key;
     offer->executor.host = stack->host;
     hold(offer, &(struct finding){0}, NULL, true);
-    if (!awaits_wrapper(offer) || stack->wrapper.known)
+    bool is_unresolved = stack->given.image && !stack->launcher.image;
+    if ((!awaits_wrapper(offer) || stack->wrapper.known) && !is_unresolved)
         recall(offer);
     kf_arena_done(&arena);
     return offer;

@@ -59,9 +59,11 @@ int kf_overlay_take(struct kf_ring *overlays, struct kf_live_stack *base, int64_
                                           .base = base,
                                           .given = base->given,
                                           .content = key,
+                                          .contents = base->contents,
                                           .compiler_path = base->compiler_path};
         overlay->python = kf_arena_strdup(&overlay->arena, base->python);
-        overlay->launcher = (struct kf_launcher){overlay->python, &overlay->variables};
+        overlay->launcher = (struct kf_launcher){overlay->python, &overlay->variables,
+                                                 base->launcher.image, base->launcher.program};
         overlay->server =
             (struct kf_fork_server){.host = base->host, .launcher = &overlay->launcher};
         if (gather_variables(overlay, assignment, err) < 0) {

@@ -1,5 +1,6 @@
 #include "agent/stacks/stacks.h"
 
+#include "agent/stacks/images.h"
 #include "agent/stacks/wrapper.h"
 #include "common/clock.h"
 #include "lib/host/disk_cache.h"
@@ -55,6 +56,7 @@ static void retire(struct kf_stack_set *set, struct kf_live_stack *stack)
 {
     kf_offers_withdraw(stack);
     kf_wrapper_stop(&stack->wrapper);
+    kf_resolver_stop(&stack->resolver);
     kf_ring_remove(&stack->ring);
     kf_ring_push_back(&set->retired, &stack->ring);
 }
@@ -70,6 +72,7 @@ static struct kf_live_stack *take_on(struct kf_stack_set *set, const struct kf_s
     if (!stack) {
         stack = kf_live_stack_new(set->host, given);
         kf_wrapper_await(stack);
+        kf_resolver_await(stack);
     }
     kf_ring_remove(&stack->ring);
     kf_ring_push_back(&set->stacks, &stack->ring);
@@ -209,6 +212,7 @@ void kf_stacks_check(struct kf_stack_set *set, const struct kf_stack_check *aske
     if (kf_hash_is_zero(stack->given.view) ||
         !kf_hash_equal(stack->given.view, stack->wrapper.view))
         kf_wrapper_await(stack);
+    kf_resolver_await(stack);
     KF_EACH (gpu, set->host->gpus)
         kf_stacks_refresh_gpu(set, gpu);
     KF_RING_EACH (offer, &stack->offers, struct kf_live_offer, ring)
@@ -240,8 +244,10 @@ struct kf_ints kf_stacks_take_checked(struct kf_stack_set *set, struct kf_arena 
 
 void kf_stacks_advance(struct kf_stack_set *set)
 {
-    KF_RING_EACH (stack, &set->stacks, struct kf_live_stack, ring)
+    KF_RING_EACH (stack, &set->stacks, struct kf_live_stack, ring) {
         kf_wrapper_advance(stack);
+        kf_resolver_advance(stack);
+    }
     /* Imports are heavy, so only a few stacks that nobody waits for are probed at a time. */
     size_t probing = 0;
     for (int starting = 0; starting < 2; starting++) {
@@ -294,7 +300,7 @@ void kf_stacks_tick(struct kf_stack_set *set)
         int64_t used_ms = KF_MAX(stack->used_ms, stack->server.started_ms);
         if (!stack->users && now - used_ms > SERVER_IDLE_MS)
             kf_fork_server_stop(&stack->server);
-        if (search && !stack->python && !stack->given.callers)
+        if (search && !stack->python && !stack->given.callers && !stack->given.image)
             look_for_python(set, stack);
     }
     struct kf_live_stack *spare = least_used(set, true, MAX_CLIENT_SERVERS);

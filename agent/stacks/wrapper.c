@@ -21,7 +21,8 @@ void kf_wrapper_await(struct kf_live_stack *stack)
     if (stack->wrapper.awaited) /* a command that waits asks again every few seconds */
         return;
     kf_wrapper_stop(&stack->wrapper); /* a run under way may have missed the change */
-    stack->wrapper.awaited = stack->python && kf_python_is_script(stack->python);
+    stack->wrapper.awaited =
+        !stack->given.image && stack->python && kf_python_is_script(stack->python);
 }
 
 static void on_run(struct kf_job *job, const struct kf_outcome *outcome)

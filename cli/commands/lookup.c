@@ -81,6 +81,7 @@ static int run(struct kf_context *context, struct kf_error *err)
     struct kf_cache cache;
     struct outcome outcome = {.context = context};
     int rc;
+    context->runs_nothing = true;
     if ((rc = kf_spec_of_plan(context, plan, &spec, err)) < 0 ||
         (rc = kf_cache_open(&cache, &context->client, err)) < 0)
         return rc;

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/scan.h"
 #include "common/text.h"
 #include "coordinator/config/hostlist.h"
 #include "proto/messages/admin.h"
@@ -57,12 +58,51 @@ static int read_variables(struct kf_arena *arena, const struct kf_yaml *node,
     return 0;
 }
 
+static int read_mount(struct kf_arena *arena, const struct kf_yaml *node, struct kf_stack *stack,
+                      struct kf_error *err)
+{
+    struct kf_strings parts =
+        kf_strings_split(arena, node->type == KF_YAML_SCALAR ? node->text : "", ':');
+    if (parts.count == 1)
+        *KF_PUSH(arena, &parts) = node->text;
+    if (parts.count < 2 || parts.count > 3 || *parts.items[0] != '/' || *parts.items[1] != '/' ||
+        (parts.count == 3 && !kf_word_among(parts.items[2], "ro rw")) || strchr(node->text, ','))
+        return kf_yaml_fail(node, err, "expected /HOST/PATH:/PATH/INSIDE, and perhaps :ro");
+    size_t length = strlen(parts.items[1]);
+    parts.items[1] =
+        kf_arena_copy(arena, parts.items[1], length - (parts.items[1][length - 1] == '/'));
+    *KF_PUSH(arena, &stack->mounts) = kf_strings_join(arena, &parts, ":");
+    return 0;
+}
+
+static int read_image(struct kf_arena *arena, const struct kf_yaml *node, struct kf_stack *stack,
+                      struct kf_error *err)
+{
+    const struct kf_yaml *runtime = kf_yaml_get(node, "runtime"),
+                         *mounts = kf_yaml_get(node, "mounts");
+    int rc;
+    if ((rc = kf_yaml_text(kf_yaml_get(node, "image"), &stack->image, err)) < 0 ||
+        (rc = kf_yaml_text(runtime, &stack->runtime, err)) < 0)
+        return rc;
+    if (!stack->image && (runtime || mounts))
+        return kf_yaml_fail(runtime ? runtime : mounts, err, "this needs an image");
+    if (runtime && !kf_word_among(basename(stack->runtime), "podman docker apptainer"))
+        return kf_yaml_fail(runtime, err,
+                            "expected podman, docker or apptainer, or the path of one");
+    if (mounts && mounts->type != KF_YAML_LIST)
+        return read_mount(arena, mounts, stack, err);
+    for (size_t i = 0; mounts && i < mounts->children.count && rc == 0; i++)
+        rc = read_mount(arena, &mounts->children.items[i], stack, err);
+    return rc;
+}
+
 static int read_stack(struct kf_arena *arena, const struct kf_yaml *node, struct kf_stack *stack,
                       struct kf_error *err)
 {
-    enum { FIRST_TOOL = 2 };
-    static const char *const keys[] = {"python",    "env",  "ck_build_dir", "ncu",
-                                       "rocprofv3", "nvcc", "hipcc",        NULL};
+    enum { FIRST_TOOL = 5 };
+    static const char *const keys[] = {"python", "env",          "image", "runtime",
+                                       "mounts", "ck_build_dir", "ncu",   "rocprofv3",
+                                       "nvcc",   "hipcc",        NULL};
     int rc;
     stack->name = node->key;
     if ((rc = read_name(node, err)) < 0 || (rc = kf_yaml_expect_map(node, keys, err)) < 0 ||
@@ -79,6 +119,8 @@ static int read_stack(struct kf_arena *arena, const struct kf_yaml *node, struct
         if (path)
             *KF_PUSH(arena, &stack->tools) = (struct kf_pair){*tool, path};
     }
+    if ((rc = read_image(arena, node, stack, err)) < 0)
+        return rc;
     return read_variables(arena, kf_yaml_get(node, "env"), stack, err);
 }
 

@@ -46,6 +46,8 @@ int kf_on_use_stack(const struct kf_call *call, struct kf_error *err)
         return rc;
     if (call->key && use->stack.callers)
         return kf_fail(err, -EINVAL, "a fleet's agents do not take a caller's own variables");
+    if (call->key && (use->stack.image || use->stack.mounts.count))
+        return kf_fail(err, -EINVAL, "a fleet's agents take images only from the inventory");
     if (call->key &&
         (rc = kf_fleet_check_selector(kf_sched_fleet(core->sched), &selector, err)) < 0)
         return rc;

@@ -114,8 +114,8 @@ static const char *why_waiting(struct kf_sched *sched, struct kf_arena *arena,
         return why_barred(arena, slots.barred);
     struct kf_resolution now =
         kf_fleet_resolve(arena, &sched->fleet, route->kind, &route->selector);
-    if (now.pending)
-        return "an agent is finding out what software it has";
+    if (now.pending || now.awaited)
+        return kf_text_or(now.awaited, "an agent is finding out what software it has");
     const char *unsupplied = kf_why_unsupplied(sched, arena, flow);
     if (unsupplied)
         return unsupplied;

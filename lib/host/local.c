@@ -1,14 +1,22 @@
 #include "lib/host/local.h"
 
+#include "common/process.h"
 #include "common/text.h"
 #include "lib/host/devices/gpus.h"
 #include "lib/host/fingerprint.h"
+#include "lib/host/image.h"
 #include "lib/host/programs.h"
 #include "lib/host/python.h"
 #include "lib/host/variables.h"
 #include "proto/codec/pack.h"
 
 #include <unistd.h>
+
+static const char *name_of(struct kf_arena *arena, const struct kf_stack *stack)
+{
+    struct kf_hash content = kf_pack_key("stack", &kf_stack_table, stack);
+    return kf_arena_printf(arena, "local-%.12s", kf_hash_hex(content).text);
+}
 
 int kf_local_stack(struct kf_arena *arena, const char *state_folder, const char *python,
                    const struct kf_pairs *tools, struct kf_stack *ret, struct kf_error *err)
@@ -19,9 +27,36 @@ int kf_local_stack(struct kf_arena *arena, const char *state_folder, const char 
     int rc = kf_python_choose(arena, state_folder, python, &stack, err);
     if (rc < 0)
         return rc;
-    struct kf_hash content = kf_pack_key("stack", &kf_stack_table, &stack);
-    stack.name = kf_arena_printf(arena, "local-%.12s", kf_hash_hex(content).text);
+    stack.name = name_of(arena, &stack);
     *ret = stack;
+    return 0;
+}
+
+int kf_local_image(struct kf_arena *arena, struct kf_stack *stack, struct kf_error *err)
+{
+    struct kf_image image;
+    if (kf_image_of(arena, stack, &image, err) < 0)
+        return -EINVAL;
+    if (image.runtime != KF_APPTAINER) {
+        struct kf_strings words = kf_image_inspect(arena, &image);
+        struct kf_spawn spawn = {.argv = kf_strings_vector(arena, &words)};
+        struct kf_bytes said;
+        if (kf_spawn_and_read(arena, &spawn, 60000, &said, NULL) < 0 ||
+            !(image.name = kf_image_id(arena, said.data)))
+            return kf_fail(err, -ENOENT, "%s has no image %s", basename(image.program),
+                           stack->image);
+    }
+    stack->image = image.name;
+    stack->runtime = image.program;
+    stack->callers = true;
+    /* The others name this host's files. */
+    struct kf_strings allowed = kf_variables_allowed(arena, environ);
+    KF_EACH (entry, allowed)
+        if (kf_variable_classify(*entry) == KF_VARIABLE_MASK ||
+            (kf_variable_classify(*entry) == KF_VARIABLE_DISPATCH &&
+             !kf_variable_names_files(*entry)))
+            *KF_PUSH(arena, &stack->variables) = *entry;
+    stack->name = name_of(arena, stack);
     return 0;
 }
 
@@ -39,7 +74,8 @@ static bool bears_on(const char *entry, const struct kf_kind *kind)
 struct kf_hash kf_stack_basis(const struct kf_stack *stack, const struct kf_kind *kind)
 {
     struct kf_arena arena = {0};
-    struct kf_stack kept = {.name = "", .callers = stack->callers};
+    struct kf_stack kept = {
+        .name = "", .callers = stack->callers, .image = stack->image, .mounts = stack->mounts};
     if (kind->env_parts & KF_ENV_PYTORCH) {
         kept.python = stack->python;
         kept.view = stack->view;

@@ -12,6 +12,10 @@
 int kf_local_stack(struct kf_arena *arena, const char *state_folder, const char *python,
                    const struct kf_pairs *tools, struct kf_stack *ret, struct kf_error *err);
 
+/* The same for a stack that names an image, whose tag gives way to its id. -ENOENT if the image
+ * must first be pulled. */
+int kf_local_image(struct kf_arena *arena, struct kf_stack *stack, struct kf_error *err);
+
 /* The hash of all in a stack that can change this kind's environment. Stacks that differ only in
  * the rest (PATH, for a trace) have one basis. */
 struct kf_hash kf_stack_basis(const struct kf_stack *stack, const struct kf_kind *kind);

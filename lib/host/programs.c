@@ -92,3 +92,23 @@ const char *kf_tool_find(struct kf_arena *arena, const char *name, const struct 
         found = find_in(arena, name, order[i], watch);
     return found;
 }
+
+static const char *version_in(struct kf_arena *arena, const char *folder, struct kf_strings *watch)
+{
+    const char *path = *KF_PUSH(arena, watch) = kf_arena_printf(arena, "%s/.info/version", folder);
+    const char *text = kf_file_read_small(arena, path);
+    size_t length = text ? strspn(text, "0123456789.") : 0;
+    return length ? kf_arena_copy(arena, text, length) : NULL;
+}
+
+const char *kf_rocm_version(struct kf_arena *arena, const struct kf_strings *variables,
+                            struct kf_strings *watch)
+{
+    const char *named = kf_variables_get(variables, "ROCM_PATH");
+    const char *version = named && *named ? version_in(arena, named, watch) : NULL;
+    if (version || (version = version_in(arena, "/opt/rocm", watch)))
+        return version;
+    /* Among several there is no telling which one a program loads. */
+    struct kf_strings found = kf_glob(arena, "/opt/rocm-*", 0);
+    return found.count == 1 ? version_in(arena, found.items[0], watch) : NULL;
+}

@@ -10,3 +10,6 @@ const char *kf_tool_find(struct kf_arena *arena, const char *name, const struct 
 /* Any program, in folders between colons; NULL if none has it. */
 const char *kf_program_find(struct kf_arena *arena, const char *name, const char *search_path,
                             struct kf_strings *watch);
+/* NULL if it is not known. */
+const char *kf_rocm_version(struct kf_arena *arena, const struct kf_strings *variables,
+                            struct kf_strings *watch);

@@ -84,6 +84,10 @@ static void search(struct kf_arena *arena, const struct kf_fleet *fleet, const s
             if (kf_offer_serves(host, offer, kind, selector)) {
                 add_env(arena, found, host, offer);
                 found->expired |= host->expired && !kf_selector_names_version(selector);
+            } else if (online && offer->probing && offer->problem) {
+                /* It may take hours, so jobs are accepted meanwhile. */
+                if (in_scope(host, offer, kind, selector))
+                    found->awaited = kf_arena_printf(arena, "%s is %s", host->name, offer->problem);
             } else if (online && offer->probing && !host->overdue && !host->unfit) {
                 found->pending |=
                     in_scope(host, offer, kind, selector) || kf_selector_names_version(selector);

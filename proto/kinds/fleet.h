@@ -32,8 +32,9 @@ struct kf_resolution {
     struct {
         KF_LIST(struct kf_found_env);
     } envs;
-    bool pending; /* a host may be about to add one, or to show that one has gone */
-    bool expired; /* a job must wait for a new agent to say whether these still hold */
+    bool pending;        /* a host may be about to add one, or to show that one has gone */
+    const char *awaited; /* what a host is doing before it can offer one, or NULL */
+    bool expired;        /* a job must wait for a new agent to say whether these still hold */
     /* With no envs: why no host will do. NULL if one that may yet report could. */
     const char *problem;
 };

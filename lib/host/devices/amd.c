@@ -216,6 +216,7 @@ static struct kf_trouble discover(struct kf_arena *arena, struct kf_gpus *gpus)
             continue;
         }
         struct kf_gpu gpu = describe(arena, *folder, text, &smi_output);
+        gpu.device_file = device;
         gpu.index = gpu.ordinal = index++;
         *KF_PUSH(arena, gpus) = gpu;
     }

@@ -15,6 +15,7 @@ struct kf_gpu {
     int64_t instance;        /* its number on that card */
     const char *pci_address; /* set if a worker must prove by this, not the id, that it has it */
     const char *pin;         /* what its mask calls it, if not its id */
+    const char *device_file; /* an AMD GPU's render node */
     struct kf_opt_int units; /* CUs, which tell a partition from the whole */
     char driver[96];
     struct kf_opt_int power_limit_w;

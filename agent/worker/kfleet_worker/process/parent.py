@@ -37,6 +37,9 @@ def main() -> NoReturn:
     if sys.argv[1:2] == ["view"]:
         sys.stdout.buffer.write(b"\n" + encode(view.describe()) + b"\n")
         sys.exit(0)
+    if sys.argv[1:2] == ["contained"]:  # A supervisor passes on only the three streams.
+        os.dup2(0, AGENT_FD)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     agent = socket.socket(fileno=AGENT_FD)
     agent.setblocking(True)
     try:

@@ -106,7 +106,10 @@ def describe(device: Device, nvml: Nvml | None, variables: dict[str, str]) -> Js
         "dnn_version": _dnn(device),
         "blas_version": blas,
         "triton_version": _triton(),
-        "variables": [f"{name}={value}" for name, value in sorted(variables.items())],
+        "variables": [
+            f"{name}={value}" for name, value in sorted(variables.items()) if name != "KFLEET_IMAGE"
+        ],
+        "image": variables.get("KFLEET_IMAGE"),
         "digests": _DIGESTS.entries(device.is_gpu),
     }
 
@@ -136,4 +139,7 @@ def watched_paths() -> list[str]:
     # These wheels hold libraries that load only when first used.
     for wheel in ("cudnn", "cublas", "cu[0-9]*"):
         paths += sorted(glob.glob(f"{glob.escape(os.path.dirname(package))}/nvidia/{wheel}/lib"))
-    return list(dict.fromkeys(path for path in paths if os.path.isabs(path)))
+    paths = [path for path in paths if os.path.isabs(path)]
+    if "KFLEET_IMAGE" in os.environ:  # The agent cannot follow a link from there into a mount.
+        paths += [*map(os.path.realpath, paths)]
+    return list(dict.fromkeys(paths))
