@@ -1,10 +1,12 @@
 """The judge's verdicts on the kernels of tests/kernels, with real processes on a CPU."""
 
 import functools
+import json
 import sys
+from pathlib import Path
 
 import pytest
-from rig import PYTHONS, ROOT, Kfleet
+from rig import PYTHONS, ROOT, Kfleet, is_running, until
 
 sys.path.append(str(ROOT / "tests/kernels"))
 import corpus
@@ -85,3 +87,61 @@ def test_a_sweep_imports_the_file_only_a_few_times(users, tmp_path):
     )
     assert [record["correct"] for record in records] == [True] * 30
     assert 1 <= len(imports.read_text().split()) <= 4
+
+
+def _trace_own(user, name, source, *flags, **how):
+    (user.folder / f"{name}.py").write_text(source)
+    own = (f"{name}.f(X)", "--with", f"{name}.py", "--against", "X + 1", "--shape", "X=8:float32")
+    return user.json("trace", *own, "--l2", "warm", *flags, **how)[0]
+
+
+def test_two_candidates_stay_warm_and_stopped(users):
+    source = "import os\ndef f(x):\n    print(os.getpid())\n    return x + 1  # {}"
+
+    def pid_of(name):
+        record = _trace_own(users[2], name, source.format(name), "--fresh")
+        return int(users[2]("logs", record["id"]).stdout.split()[0])
+
+    first, second = pid_of("first"), pid_of("second")
+    assert pid_of("first") == first != second
+    state = Path(f"/proc/{second}/stat")
+    until(lambda: state.read_text().rpartition(") ")[2][0] == "T", "the stop")
+    pid_of("third")
+    until(lambda: not is_running(second), "the end of the one that was idle for longest")
+    assert pid_of("first") == first
+
+
+def test_a_build_does_not_hold_the_gpus_lock(fleet, nvml, tmp_path):
+    """Two agents share a stand-in GPU. One's judge orders a build that waits at a gate."""
+    python, gate = tmp_path / "python", tmp_path / "gate"
+    python.write_text(
+        f'#!/bin/sh\nexec {sys.executable} {ROOT}/tests/system/stand_ins/python.py "$@"'
+    )
+    python.chmod(0o755)
+    (tmp_path / "version").write_text("2.1")
+    (tmp_path / "mine.py").touch()
+    build = f"os.mkdir('{gate}')\nwhile os.path.exists('{gate}'): __import__('time').sleep(0.05)"
+    order = f"candidate build {json.dumps({'expression': build})}".encode()
+    (tmp_path / "measure.py").write_text(f"channel.send_line({order!r}); channel.receive()")
+    stack = {"python": str(python), "env": {"STAND_IN_TORCH": str(tmp_path)}}
+    fleet.up(targets={"default": {"stacks": {"s": stack}}})
+    gpu = {"LD_LIBRARY_PATH": nvml, "STAND_IN_GPUS": tmp_path, "KFLEET_LOCK_DIR": tmp_path}
+    for name in "ab":
+        fleet.start_agent(name, env={**gpu, "CUDA_VISIBLE_DEVICES": 0})
+    batch = fleet.detach("trace", "mine.f(X)", "--with", "mine.py", "--shape", "X=8", "--on", "a")
+    until(gate.exists, "the build")
+    fleet("run", "--on", "b", "--", "rmdir", gate, timeout=60)
+    assert fleet.json("wait", batch)[0]["status"] == "ok"
+
+
+def test_a_new_compiler_misses_the_cache(local):
+    nvcc = local.folder / "cuda/bin/nvcc"
+    nvcc.parent.mkdir(parents=True)
+    local.env["CUDA_HOME"] = nvcc.parents[1]
+    served = []
+    for version in ("12.8", None, "13.0"):
+        if version:
+            nvcc.write_text(f"#!/bin/sh\necho release {version}")
+            nvcc.chmod(0o755)
+        served.append(_trace_own(local, "mine", "f = lambda x: x + 1")["from_cache"])
+    assert served == [False, True, False]

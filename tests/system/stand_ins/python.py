@@ -2,7 +2,8 @@
 
 The file `version` in STAND_IN_TORCH is its PyTorch. The expression of a trace without inputs
 is executed as it is, and may change `reply`. So is the file `measure.py`, if it is there, for
-one with inputs. The file `environment.json` changes what it finds.
+one with inputs. The file `environment.json` changes what it finds. A judge's order is taken
+for a trace without inputs.
 """
 
 from __future__ import annotations
@@ -41,6 +42,8 @@ class Worker:
         channel.send({"environment": found, "watch": [str(FOLDER / "version")]})
         while (line := channel.receive()) is not None:
             question = json.loads(line)
+            if "order" in question:
+                question["trace"] = {**question["order"], "inputs": []}
             reply = {"status": "ok", "value": 1.5, "result": {"duration_us": 1.0}}
             if question["trace"] and question["trace"]["inputs"]:
                 reply["result"] = {"duration_us": 1.0, "kernels": [{"name": "add"}]}

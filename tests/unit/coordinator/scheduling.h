@@ -137,7 +137,8 @@ static bool reports_groupable;
 static inline void finish(struct kf_action assigned, enum kf_status status, double elapsed_ms)
 {
     static struct kf_report report;
-    report = (struct kf_report){assigned.job.token, assigned.job.key, assigned.job.env, status,
+    report = (struct kf_report){assigned.job.token,       assigned.job.key,
+                                assigned.job.env,         status,
                                 .elapsed_ms = elapsed_ms, .groupable = reports_groupable};
     kf_sched_report(sched, assigned.host, &report);
     settle();
