@@ -48,7 +48,7 @@ static int read_args(struct kf_arena *arena, const struct kf_yaml *node, struct 
                      struct kf_error *err)
 {
     /* With these the coordinator could not find, count or time its allocations. */
-    static const char *const reserved[] = {"--array", "--clusters", "--job-name", "--output",
+    static const char *const reserved[] = {"--array", "--job-name", "--output",
                                            "--time",  "--wait",     "--wrap"};
     struct kf_strings args = {0};
     int rc = kf_yaml_strings(arena, node, &args, err);
@@ -59,8 +59,8 @@ static int read_args(struct kf_arena *arena, const struct kf_yaml *node, struct 
         if (!kf_text_starts(name, "--") || !name[2] || strchr(name, ' '))
             return kf_yaml_fail(node, err, "write '%.80s' as --NAME or --NAME=VALUE", *arg);
         for (size_t i = 0; i < KF_COUNT(reserved); i++)
-            if (strcmp(name, reserved[i]) == 0)
-                return kf_yaml_fail(node, err, "%s cannot be given here", name);
+            if (kf_text_starts(reserved[i], name)) /* sbatch takes abbreviations */
+                return kf_yaml_fail(node, err, "%s cannot be given here", reserved[i]);
         *KF_PUSH(arena, options) = *arg;
     }
     return 0;
@@ -102,8 +102,7 @@ int kf_slurm_settings_read(struct kf_arena *arena, const struct kf_yaml *node,
     if (!node)
         return 0;
     struct kf_slurm_settings *read = KF_NEW(arena, struct kf_slurm_settings);
-    *read = (struct kf_slurm_settings){
-        .time_s = HOUR, .max_allocations = 1, .idle_s = MINUTE, .poll_s = 10};
+    *read = (struct kf_slurm_settings){.max_allocations = 1, .idle_s = MINUTE, .poll_s = 10};
     int rc;
     if ((rc = kf_yaml_expect_map(node, keys, err)) < 0 ||
         (rc = read_time(arena, kf_yaml_get(node, "time"), &read->time_s, err)) < 0 ||

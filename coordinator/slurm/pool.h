@@ -3,20 +3,18 @@
 #pragma once
 
 #include "coordinator/core/core.h"
+#include "coordinator/slurm/states.h"
 #include "coordinator/slurm/tool.h"
-
-enum kf_stage {
-    KF_STAGE_PENDING,
-    KF_STAGE_STARTING, /* it runs, and its agent has not reported */
-    KF_STAGE_SERVING,
-    KF_STAGE_ENDING,
-    KF_STAGES,
-};
 
 struct kf_allocation {
     struct kf_ring link;
     int64_t id;
+    char cluster[80];    /* empty for the local one */
+    char reason[160];    /* why it is pending, in Slurm's words */
+    struct kf_hex terms; /* the digest of what it was submitted with */
     enum kf_stage stage;
+    bool ran;       /* squeue has shown it past pending */
+    bool withdrawn; /* the pool has cancelled it */
     bool reported;  /* it is not one that died before its agent could */
     bool justified; /* it was given a job, or at some time none waited */
     bool proven;    /* it was given a job */
@@ -29,7 +27,10 @@ struct kf_pool {
     struct kf_supply supply; /* first, so that the scheduler's ring is the ring of pools */
     struct kf_arena arena;
     const char *job_name, *key_name, *own_path;
-    const char *user; /* as in its settings; another user's allocations are another pool */
+    /* Either may be NULL. Another user's allocations, or other clusters', are another pool. */
+    const char *user, *clusters;
+    int64_t elsewhere;          /* allocations in the target's other pools, which share its limit */
+    struct kf_hex terms;        /* of its last submission; a file keeps them over a restart */
     struct kf_ring allocations; /* newest first */
     struct kf_slurm_tool tool;
     enum kf_pool_step step; /* that the tool runs for */
@@ -38,8 +39,13 @@ struct kf_pool {
     int failures;                  /* in a row */
     struct kf_error problem;       /* the last of those */
     struct kf_error count_problem; /* empty if squeue answered */
-    char pending_reason[80];       /* in Slurm's words */
+    struct kf_error obstacle;      /* empty unless an allocation is suspended or cannot start */
+    char event[96];                /* what Slurm last did to one, until another is given a job */
 };
+
+/* In seconds, the longest time-out that fits in an allocation. */
+double kf_pool_longest_job(const struct kf_slurm_settings *settings);
+int64_t kf_pool_size(const struct kf_pool *pool);
 
 /* `settings` is NULL if the target has left the inventory. */
 void kf_pool_tick(struct kf_core *core, struct kf_pool *pool,

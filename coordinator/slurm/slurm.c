@@ -6,20 +6,31 @@
 #include "coordinator/config/keys.h"
 #include "coordinator/slurm/pool.h"
 
-enum { OVERHEAD_S = 30 }; /* of an allocation, for its agent to start and to report */
-
 struct kf_slurm {
     struct kf_core *core;
     struct kf_ring pools;
 };
+
+/* Where sbatch would send an allocation, so that squeue and scancel can be sent there too. */
+static const char *clusters_of(const struct kf_slurm_settings *settings)
+{
+    const char *clusters = settings->user
+                               ? NULL /* sudo passes on neither variable */
+                               : kf_text_or(getenv("SLURM_CLUSTERS"), getenv("SBATCH_CLUSTERS"));
+    KF_EACH (option, settings->options)
+        if (kf_text_starts(*option, "--clusters=") || kf_text_starts(*option, "--cluster="))
+            clusters = strchr(*option, '=') + 1;
+    return clusters;
+}
 
 static const struct kf_slurm_settings *settings_of(const struct kf_slurm *slurm,
                                                    const struct kf_pool *pool)
 {
     const struct kf_target *target =
         kf_inventory_target(slurm->core->inventory, pool->supply.target);
-    return target && target->slurm && kf_text_equal(target->slurm->user, pool->user) ? target->slurm
-                                                                                     : NULL;
+    bool same = target && target->slurm && kf_text_equal(target->slurm->user, pool->user) &&
+                kf_text_equal(clusters_of(target->slurm), pool->clusters);
+    return same ? target->slurm : NULL;
 }
 
 static struct kf_pool *find_pool(struct kf_slurm *slurm, const char *target)
@@ -30,8 +41,10 @@ static struct kf_pool *find_pool(struct kf_slurm *slurm, const char *target)
     return NULL;
 }
 
-static void add_pool(struct kf_slurm *slurm, const char *target, const char *user)
+static void add_pool(struct kf_slurm *slurm, const char *target,
+                     const struct kf_slurm_settings *settings)
 {
+    const char *user = settings->user;
     struct kf_key secret;
     if (kf_folder_secret_key(slurm->core->inventory->folder, &secret, NULL) < 0)
         return;
@@ -43,6 +56,7 @@ static void add_pool(struct kf_slurm *slurm, const char *target, const char *use
     pool->job_name = kf_arena_printf(arena, "kfleet-%s-%.8s", target,
                                      kf_hash_hex(kf_hash_of(public.text, 40)).text);
     pool->user = kf_arena_strdup(arena, user);
+    pool->clusters = kf_arena_strdup(arena, clusters_of(settings));
     /* By this name an agent is known to run as that user. */
     pool->key_name =
         kf_arena_printf(arena, "slurm-%s%s%s", target, user ? "-" : "", kf_text_or(user, ""));
@@ -65,11 +79,16 @@ void kf_slurm_tick(struct kf_slurm *slurm)
     kf_sched_set_supplies(slurm->core->sched, &slurm->pools);
     KF_EACH (target, slurm->core->inventory->targets)
         if (target->slurm && !find_pool(slurm, target->name))
-            add_pool(slurm, target->name, target->slurm->user);
+            add_pool(slurm, target->name, target->slurm);
     KF_RING_EACH (pool, &slurm->pools, struct kf_pool, supply.link) {
         const struct kf_slurm_settings *settings = settings_of(slurm, pool);
-        if (settings)
-            pool->supply.longest_s = (double)(settings->time_s - OVERHEAD_S);
+        /* No job fits in a pool that has been replaced, so none gives its reason for waiting. */
+        if (settings || find_pool(slurm, pool->supply.target))
+            pool->supply.longest_s = settings ? kf_pool_longest_job(settings) : 0;
+        pool->elsewhere = 0;
+        KF_RING_EACH (other, &slurm->pools, struct kf_pool, supply.link)
+            if (other != pool && strcmp(other->supply.target, pool->supply.target) == 0)
+                pool->elsewhere += kf_pool_size(other);
         kf_pool_tick(slurm->core, pool, settings);
         if (!settings && !pool->tool.pid && kf_ring_empty(&pool->allocations))
             free_pool(pool);
