@@ -62,7 +62,7 @@ static int start(struct kf_ssh_link *link, const char *command, int64_t deadline
     library->owes_eof = false;
     plan_probe(library, 0);
     if (rc == LIBSSH2_ERROR_CHANNEL_FAILURE || rc == LIBSSH2_ERROR_CHANNEL_REQUEST_DENIED)
-        return kf_fail(err, -ENOTCONN, "the host refuses to run commands");
+        return kf_fail(err, -EBUSY, "the host refuses to run commands");
     if (rc == LIBSSH2_ERROR_EAGAIN)
         return kf_fail(err, -ENOTCONN, "the host did not start the command in time");
     return rc < 0 ? kf_fail(err, -ENOTCONN, "the connection was lost") : 0;

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 struct kf_ssh_link {
+    /* -EBUSY: the host refused the session. */
     int (*start)(struct kf_ssh_link *link, const char *command, int64_t deadline_ms,
                  struct kf_error *err);
     /* From descriptor 1 or 2 of the command. These two behave as kf_socket_read and _write. */

@@ -1,5 +1,5 @@
 /* The back end that runs the system's ssh: one process logs in, and each command shares its
- * connection. That process reads a socket of ours, so it ends when we do. */
+ * connection. That process opens no session itself, since the host may allow only one. */
 #include "common/clock.h"
 #include "common/file.h"
 #include "lib/ssh/child.h"
@@ -8,8 +8,12 @@
 
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
-#define GREETING "kfleet-is-in"
+/* Becomes ssh, and leaves behind a shell that reads a socket of ours and ends ssh if we die. */
+#define WATCHED "exec 3<&0; (read -r line <&3 || kill $$) >/dev/null 2>&1 & exec \"$@\" 3<&-"
+
+enum { LOGIN_POLL_MS = 50 };
 
 struct program {
     struct kf_ssh_link link;
@@ -51,7 +55,7 @@ static int wait_for(struct kf_ssh_link *link, const bool wanted[3], struct pollf
                     int timeout_ms, struct kf_error *err)
 {
     struct program *program = (struct program *)link;
-    struct pollfd fds[5] = {[3] = other, [4] = {.fd = program->master.fds[0]}};
+    struct pollfd fds[5] = {[3] = other, [4] = {.fd = program->master.fds[2]}};
     for (int i = 0; i < 3; i++)
         fds[i] = (struct pollfd){wanted[i] ? program->command.fds[i] : -1, i ? POLLIN : POLLOUT, 0};
     poll(fds, KF_COUNT(fds), timeout_ms);
@@ -66,29 +70,24 @@ static void finish(struct kf_ssh_link *link)
 static void close_link(struct kf_ssh_link *link)
 {
     struct program *program = (struct program *)link;
+    if (program->master.pid)
+        kf_socket_write(program->master.fds[0], "\n", 1); /* the shell then just leaves */
     kf_child_stop(&program->master, 0);
     kf_remove_tree(program->folder);
 }
 
+/* ssh closes its output when it fails, and also once it has logged in and made the socket. */
 static int await_login(struct program *program, int64_t patience_ms, struct kf_error *err)
 {
-    const char *expected = GREETING;
-    struct pollfd output = {.fd = program->master.fds[1], .events = POLLIN};
-    for (int64_t deadline_ms = kf_now_ms() + patience_ms; *expected;) {
-        int64_t left = deadline_ms - kf_now_ms();
-        if (left <= 0)
-            return kf_ssh_refuse(err, KF_REFUSAL_SILENT, "while logging in");
-        char c;
-        ssize_t count = kf_socket_read(output.fd, &c, 1);
-        if (count == -EAGAIN)
-            poll(&output, 1, (int)left);
-        else if (count <= 0)
+    for (int64_t deadline_ms = kf_now_ms() + patience_ms; kf_now_ms() < deadline_ms;) {
+        bool closed = poll(&(struct pollfd){.fd = program->master.fds[1]}, 1, LOGIN_POLL_MS) > 0;
+        if (access(program->control_path, F_OK) == 0)
+            return 0;
+        if (closed)
             return kf_ssh_refuse_as_told(program->arena,
                                          kf_child_complaint(program->arena, &program->master), err);
-        else
-            expected = c == *expected ? expected + 1 : &GREETING[c == *GREETING];
     }
-    return 0;
+    return kf_ssh_refuse(err, KF_REFUSAL_SILENT, "while logging in");
 }
 
 int kf_link_by_program(struct kf_arena *arena, const struct kf_ssh_config *config,
@@ -104,9 +103,13 @@ int kf_link_by_program(struct kf_arena *arena, const struct kf_ssh_config *confi
     if (!mkdtemp(program->folder))
         return kf_fail_errno(err, "cannot make a folder in /tmp");
     program->control_path = kf_arena_printf(arena, "%s/control", program->folder);
-    struct kf_strings argv = kf_ssh_command(
-        arena, config, (const char *[]){"-oControlMaster=yes", "-S", program->control_path, NULL});
-    *KF_PUSH(arena, &argv) = "exec /bin/sh -c 'echo " GREETING "; read line'";
+    const char *shell[] = {"/bin/sh", "-c", WATCHED, "sh"};
+    struct kf_strings argv = {.items = shell, .count = KF_COUNT(shell)};
+    struct kf_strings login = kf_ssh_command(
+        arena, config,
+        (const char *[]){"-N", "-oControlMaster=yes", "-S", program->control_path, NULL});
+    KF_EACH (word, login)
+        *KF_PUSH(arena, &argv) = *word;
     int rc = kf_child_start(arena, &argv, false, &program->master, err);
     if (rc == 0)
         rc = await_login(program, config->login_ms, err);

@@ -13,6 +13,8 @@
 #define START_MS (60 * KF_SECOND)
 #define PARTING_MS (30 * KF_SECOND)
 
+enum { SESSION_TRIES = 5, SESSION_PAUSE_MS = 100 };
+
 struct kf_ssh {
     struct kf_arena arena;
     struct kf_ssh_config config;
@@ -94,7 +96,8 @@ static bool has_input(const struct exchange *exchange)
 
 static bool wants_input(const struct exchange *exchange)
 {
-    return !exchange->input_complete && !has_input(exchange);
+    /* Nothing is taken before the script has begun, so that a refused one can be tried again. */
+    return exchange->out.marked && !exchange->input_complete && !has_input(exchange);
 }
 
 static bool owes_output(const struct exchange *exchange)
@@ -211,6 +214,8 @@ static int conclude(struct exchange *exchange, struct kf_arena *arena, struct kf
 {
     const char *out = kf_buf_text(&exchange->out.text), *errors = kf_buf_text(&exchange->err.text);
     const char *mark = find_mark(exchange, &exchange->err.text);
+    if (!exchange->err.marked && strstr(errors, "Session open refused"))
+        return kf_fail(err, -EBUSY, "the host refuses to run commands");
     if (!exchange->err.marked && (*errors || *out))
         return kf_fail(err, -ENOTCONN, "the host did not run the command: %s",
                        kf_ssh_last_words(arena, *errors ? errors : out));
@@ -224,12 +229,10 @@ static int conclude(struct exchange *exchange, struct kf_arena *arena, struct kf
     return 0;
 }
 
-static int converse(struct kf_ssh *ssh, struct kf_arena *arena, const char *script,
-                    struct kf_bytes input, int fd, int64_t timeout_ms, struct kf_ssh_outcome *ret,
-                    struct kf_error *err)
+static int attempt(struct kf_ssh *ssh, struct kf_arena *arena, const char *script,
+                   struct kf_bytes input, int fd, int64_t timeout_ms, struct kf_ssh_outcome *ret,
+                   struct kf_error *err)
 {
-    if (ssh->lost)
-        return kf_fail(err, -ENOTCONN, "the connection was lost");
     struct exchange exchange = {.link = ssh->link,
                                 .mark = kf_hash_hex(kf_hash_random()),
                                 .fd = fd,
@@ -244,10 +247,25 @@ static int converse(struct kf_ssh *ssh, struct kf_arena *arena, const char *scri
     if (rc == 0)
         rc = conclude(&exchange, arena, ret, err);
     ssh->link->finish(ssh->link);
-    ssh->lost = rc < 0;
     kf_buf_done(&exchange.input);
     kf_buf_done(&exchange.out.text);
     kf_buf_done(&exchange.err.text);
+    return rc;
+}
+
+static int converse(struct kf_ssh *ssh, struct kf_arena *arena, const char *script,
+                    struct kf_bytes input, int fd, int64_t timeout_ms, struct kf_ssh_outcome *ret,
+                    struct kf_error *err)
+{
+    if (ssh->lost)
+        return kf_fail(err, -ENOTCONN, "the connection was lost");
+    /* Under `MaxSessions 1`, sshd refuses a session that arrives with the end of the last one. */
+    int rc = -EBUSY;
+    for (int64_t tries = 0; rc == -EBUSY && tries < SESSION_TRIES; tries++) {
+        kf_sleep_ms(tries * SESSION_PAUSE_MS);
+        rc = attempt(ssh, arena, script, input, fd, timeout_ms, ret, err);
+    }
+    ssh->lost = rc < 0;
     return rc < 0 ? -ENOTCONN : 0;
 }
 
