@@ -94,6 +94,7 @@ static int deploy(struct kf_context *context, const struct kf_inventory *invento
         .address = kf_text_or(inventory->advertise, context->client.credentials.address),
         .dry_run = kf_args_has(args, "dry-run"),
         .remove = kf_args_has(args, "remove"),
+        .take_over = kf_args_has(args, "take-over"),
         .client = &context->client,
         .client_lock = PTHREAD_MUTEX_INITIALIZER,
     };
@@ -130,6 +131,7 @@ static int run_deploy(struct kf_context *context, struct kf_error *err)
 static const struct kf_option deploy_options[] = {
     {"dry-run", .help = "check the hosts and say what would change"},
     {"remove", .help = "drain, stop and remove the agents, and revoke their keys"},
+    {"take-over", .help = "also replace or remove agents of a fleet at another address"},
     {"binary", "FILE", .help = "the kfleet to install, if not this one"},
     {"inventory", "FILE", .help = "the fleet.yaml, if it is not beside the admin's key"},
     {"ssh-config", "FILE", .help = "instead of ~/.ssh/config"},

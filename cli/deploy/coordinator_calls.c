@@ -16,12 +16,26 @@ static int call(struct kf_rollout *rollout, struct kf_arena *arena, enum kf_mess
     return rc;
 }
 
-const char *kf_coordinator_key(const struct kf_rollout *rollout)
+static const char *key_in(struct kf_rollout *rollout, const struct kf_key_list *list)
 {
-    KF_EACH (key, rollout->all->keys.keys)
+    KF_EACH (key, list->keys)
         if (key->role == KF_ROLE_AGENT && strcmp(key->name, rollout->row.host) == 0)
-            return key->public_key;
+            return kf_arena_strdup(&rollout->arena, key->public_key);
     return NULL;
+}
+
+int kf_coordinator_find_key(struct kf_rollout *rollout, bool on_host, struct kf_error *err)
+{
+    rollout->enrolled = key_in(rollout, &rollout->all->keys);
+    if (on_host == (rollout->enrolled != NULL))
+        return 0;
+    struct kf_arena arena = {0};
+    struct kf_key_list list = {0};
+    int rc = call(rollout, &arena, KF_MSG_KEYS, NULL, NULL, &kf_key_list_table, &list, err);
+    if (rc == 0)
+        rollout->enrolled = key_in(rollout, &list);
+    kf_arena_done(&arena);
+    return rc;
 }
 
 int kf_coordinator_enrol(struct kf_rollout *rollout, const char *public_key, struct kf_error *err)
@@ -84,9 +98,9 @@ static int hold(struct kf_rollout *rollout, const char *reason, struct kf_tally 
     return rc;
 }
 
-int kf_coordinator_drain(struct kf_rollout *rollout, struct kf_error *err)
+int kf_coordinator_drain(struct kf_rollout *rollout, int64_t limit_ms, struct kf_error *err)
 {
-    for (;; kf_sleep_ms(POLL_MS)) {
+    for (int64_t deadline = kf_now_ms() + limit_ms; kf_now_ms() < deadline; kf_sleep_ms(POLL_MS)) {
         struct kf_tally held = {0};
         if (kf_deploy_interrupted())
             return kf_fail(err, -EINTR, "interrupted before its agent was touched");
@@ -94,6 +108,7 @@ int kf_coordinator_drain(struct kf_rollout *rollout, struct kf_error *err)
         if (rc < 0 || !held.count)
             return rc;
     }
+    return kf_fail(err, -ETIMEDOUT, "its jobs still run");
 }
 
 int kf_coordinator_resume(struct kf_rollout *rollout, struct kf_error *err)

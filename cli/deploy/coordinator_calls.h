@@ -3,8 +3,9 @@
 
 #include "cli/deploy/deploy.h"
 
-/* The public key that was enrolled under its name when the deployment began, or NULL. */
-const char *kf_coordinator_key(const struct kf_rollout *rollout);
+/* Sets rollout->enrolled. It asks again if the keys at the start do not agree with `on_host`,
+ * since another deploy may have come and gone. */
+int kf_coordinator_find_key(struct kf_rollout *rollout, bool on_host, struct kf_error *err);
 int kf_coordinator_enrol(struct kf_rollout *rollout, const char *public_key, struct kf_error *err);
 int kf_coordinator_revoke(struct kf_rollout *rollout, struct kf_error *err);
 
@@ -15,6 +16,7 @@ int kf_coordinator_look(struct kf_rollout *rollout, struct kf_host_status *ret,
 int kf_coordinator_await(struct kf_rollout *rollout, struct kf_hash old_boot, int64_t limit_ms,
                          struct kf_host_status *ret, struct kf_error *err);
 
-/* Returns when it holds no job; -EINTR after Ctrl-C. Neither touches an operator's own drains. */
-int kf_coordinator_drain(struct kf_rollout *rollout, struct kf_error *err);
+/* Returns when it holds no job; -ETIMEDOUT, or -EINTR after Ctrl-C. Neither touches an operator's
+ * own drains. */
+int kf_coordinator_drain(struct kf_rollout *rollout, int64_t limit_ms, struct kf_error *err);
 int kf_coordinator_resume(struct kf_rollout *rollout, struct kf_error *err);

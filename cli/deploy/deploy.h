@@ -14,7 +14,7 @@ struct kf_deployment {
     struct kf_ssh_options ssh; /* those that all hosts share */
     const char *address;       /* of the coordinator, for agents */
     struct kf_key_list keys;   /* as they were at the start */
-    bool dry_run, remove;
+    bool dry_run, remove, take_over;
     int64_t report_ms; /* for a new agent to report */
 
     struct kf_client *client;
@@ -34,6 +34,7 @@ struct kf_rollout {
     const struct kf_target *target;
     struct kf_arena arena;
     struct kf_deploy_row row;
+    const char *enrolled;     /* the public key that had its name before this deploy, or NULL */
     const char *_Atomic step; /* NULL before and after */
 };
 

@@ -1,8 +1,8 @@
 #!/bin/sh
-# What `kfleet deploy` does on a host. It sets name, mode and sudo, and calls one function.
+# What `kfleet deploy` does on a host. It sets the variables below, and calls one function.
 # Facts go to stdout as NAME=VALUE lines.
 set -eu
-: "${name:?}" "${mode=}" "${sudo=}"
+: "${name:?}" "${mode=}" "${sudo=}" "${token=}" "${lock_seconds=}"
 PATH=$PATH:/usr/sbin:/sbin
 export XDG_RUNTIME_DIR="${XDG_RUNTIME_DIR:-/run/user/$(id -u)}"
 # A home may be shared by many hosts, so all that goes there bears this one's name.
@@ -11,11 +11,11 @@ user_unit=kfleet-agent-$(echo "$name" | tr @ _).service
 user_units=$HOME/.config/systemd/user
 
 locate() {
-    folder=$base key=$base/agent.yaml
+    folder=$base key=$base/agent.yaml lock=$HOME/.kfleet-deploy-$name
     case $mode in
     system)
         folder=/opt/kfleet/bin key=/etc/kfleet/agent.yaml unit=kfleet-agent.service
-        service=/etc/systemd/system/$unit
+        service=/etc/systemd/system/$unit lock=/run/kfleet-deploy
         ;;
     user) unit=$user_unit service=$user_units/$user_unit ;;
     *) service=$base/keeper.sh ;;
@@ -28,6 +28,30 @@ has() { command -v "$1" >/dev/null; }
 briefly() { if has timeout; then timeout 30 "$@"; else "$@"; fi; }
 as_owner() { if [ "$mode" = system ] && [ -n "$sudo" ]; then sudo -n "$@"; else "$@"; fi; }
 control() { as_owner systemctl "--$mode" "$@"; }
+
+# The lock is a link to "TOKEN PID EXPIRY WHO". It holds while the sshd process of its connection
+# lives, so a deploy that is killed frees it. The expiry is for a connection that falls silent.
+is_held() {
+    [ $# -gt 3 ] && { [ -d "/proc/$2" ] || kill -0 "$2" 2>/dev/null; } && [ "$(date +%s)" -lt "$3" ]
+}
+
+# Every call takes or renews it first. A dry run has no token.
+lock() {
+    [ -n "$token" ] || return 0
+    sshd=$(sed -n 's/^PPid:[[:space:]]*//p' "/proc/$PPID/status")
+    from=${SSH_CLIENT:-elsewhere}
+    ours="$token $sshd $(($(date +%s) + lock_seconds)) $(id -un || id -u) from ${from%% *}"
+    ! as_owner ln -sn "$ours" "$lock" 2>/dev/null || return 0
+    held=$(readlink "$lock") || true
+    # shellcheck disable=SC2086
+    if [ "${held%% *}" != "$token" ] && is_held $held; then
+        echo "another deploy is at work there, by ${held#* * * }; try again when it has ended" >&2
+        exit 75
+    fi
+    as_owner ln -sfn "$ours" "$lock"
+}
+
+unlock() { as_owner rm -f "$lock"; }
 
 # The id alone could be another process's by now.
 keeper_runs() {
@@ -56,9 +80,10 @@ choose_mode() {
     locate
 }
 
-# Changes nothing. The service's file goes last, as it has many lines.
+# Changes nothing but the lock. The service's file goes last, as it has many lines.
 survey() {
     choose_mode
+    lock
     printf '%s\n' "mode=$mode" "sudo=$sudo" "hostname=$(uname -n)"
     briefly nvidia-smi --query-gpu=name --format=csv,noheader 2>/dev/null |
         sed -n 's/^\(NVIDIA\|Tesla\|Quadro\|GeForce\)/gpu=&/p'

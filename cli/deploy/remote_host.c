@@ -7,6 +7,9 @@
 #define CALL_MS (180 * KF_SECOND)
 #define SERVICE_MARK "\nservice:\n"
 
+/* Between two calls may lie an upload on the slowest link, or the wait for a new agent. */
+enum { LOCK_S = 600, LOCKED_STATUS = 75 };
+
 extern const char kf_host_script[];
 
 int kf_remote_host_connect(struct kf_remote_host *remote, struct kf_error *err)
@@ -31,10 +34,13 @@ static const char *script_for(struct kf_remote_host *remote, const char *const *
 {
     struct kf_arena *arena = &remote->rollout->arena;
     struct kf_buf script = {0};
-    kf_buf_printf(&script, "name=%s mode=%s sudo=%s\n%s",
+    int64_t lock_s = LOCK_S + remote->rollout->all->report_ms / KF_SECOND;
+    /* The survey finds out where the lock is, and so takes it itself. */
+    kf_buf_printf(&script, "name=%s mode=%s sudo=%s token=%s lock_seconds=%lld\n%s%s",
                   kf_ssh_quote(arena, remote->rollout->row.host),
                   kf_service_mode_names[remote->mode],
-                  kf_remote_host_fact(remote, "sudo") ? "yes" : "", kf_host_script);
+                  kf_remote_host_fact(remote, "sudo") ? "yes" : "", remote->token.text,
+                  (long long)lock_s, kf_host_script, remote->facts.count ? "lock\n" : "");
     for (; *words; words++)
         kf_buf_printf(&script, "%s ", kf_ssh_quote(arena, *words));
     return kf_buf_finish(&script, arena).data;
@@ -58,8 +64,10 @@ int kf_remote_host_call(struct kf_remote_host *remote, const char *const *words,
         kf_remote_host_disconnect(remote);
         return rc;
     }
+    remote->locked = *remote->token.text && outcome.status != LOCKED_STATUS;
     if (outcome.status && *outcome.err)
-        return kf_fail(err, -EIO, "%.1000s", chomp(arena, outcome.err));
+        return kf_fail(err, outcome.status == LOCKED_STATUS ? -EBUSY : -EIO, "%.1000s",
+                       chomp(arena, outcome.err));
     if (outcome.status)
         return kf_fail(err, -EIO, "exit status %d", outcome.status);
     if (ret)
@@ -86,6 +94,8 @@ int kf_remote_host_survey(struct kf_remote_host *remote, struct kf_error *err)
 {
     struct kf_arena *arena = &remote->rollout->arena;
     const char *text;
+    if (!remote->rollout->all->dry_run)
+        remote->token = kf_hash_hex(kf_hash_random());
     int rc = kf_remote_host_call(remote, KF_WORDS("survey"), NULL, &text, err);
     if (rc < 0)
         return rc;

@@ -11,6 +11,9 @@ struct kf_remote_host {
     enum kf_service_mode mode;
     struct kf_strings facts; /* NAME=VALUE, from the survey */
     const char *service;     /* the text of the one that is installed, or NULL */
+    struct kf_hex token;     /* for the host's lock; empty in a dry run */
+    bool locked;             /* it held the lock at its last call */
+    bool took_over;          /* a new key was enrolled in place of another fleet's */
 };
 
 /* Does nothing if it is connected. */
@@ -19,10 +22,11 @@ void kf_remote_host_disconnect(struct kf_remote_host *remote);
 
 #define KF_WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 /* Calls the function that the first word names, connecting if need be, and gives what it printed
- * without the last newline. `input` and `ret` may be NULL. */
+ * without the last newline. `input` and `ret` may be NULL. -EBUSY: another deploy has the lock. */
 int kf_remote_host_call(struct kf_remote_host *remote, const char *const *words, const char *input,
                         const char **ret, struct kf_error *err);
 
+/* Comes first, and takes the lock. */
 int kf_remote_host_survey(struct kf_remote_host *remote, struct kf_error *err);
 /* NULL if it is absent or empty. */
 const char *kf_remote_host_fact(const struct kf_remote_host *remote, const char *name);

@@ -6,6 +6,7 @@
 
 /* However little a new agent is given, the old one may take this long to come back. */
 #define RETURN_MS (60 * KF_SECOND)
+#define RENEW_MS (15 * KF_SECOND)
 #define FREE_THE_NAME "stop that agent, and `kfleet revoke %s` frees the name"
 
 extern const char kf_sysusers[];
@@ -16,23 +17,34 @@ static const char *wanted_service(struct kf_remote_host *remote)
                            kf_remote_host_fact(remote, "hostname"));
 }
 
-/* What belongs to another name or fleet, or was set up by hand, is left alone. */
+static bool has_other_fleets_key(const struct kf_remote_host *remote)
+{
+    return kf_remote_host_fact(remote, "name") &&
+           !kf_text_equal(kf_remote_host_fact(remote, "coordinator_key"),
+                          remote->rollout->all->client->credentials.coordinator_key);
+}
+
+/* What belongs to another name or fleet, or was set up by hand, is left alone. But two fleets
+ * cannot share an address, so a fleet that had ours is one that this one has replaced. */
 static int check_ours(struct kf_remote_host *remote, const struct kf_host_status *seen,
                       struct kf_error *err)
 {
     const struct kf_rollout *rollout = remote->rollout;
     const char *host = rollout->row.host, *name = kf_remote_host_fact(remote, "name");
-    if (name && !kf_text_equal(kf_remote_host_fact(remote, "coordinator_key"),
-                               rollout->all->client->credentials.coordinator_key))
-        return kf_fail(err, -EIO, "it has an agent of the fleet at %s; remove that one first",
-                       kf_text_or(kf_remote_host_fact(remote, "coordinator"), "another address"));
+    const char *address = kf_remote_host_fact(remote, "coordinator");
+    bool foreign = has_other_fleets_key(remote);
+    if (foreign && !rollout->all->take_over && !kf_text_equal(address, rollout->all->address))
+        return kf_fail(err, -EIO,
+                       "it has an agent of the fleet at %s; remove that one first, or give "
+                       "--take-over if that fleet is gone",
+                       kf_text_or(address, "another address"));
     if (name && strcmp(name, host) != 0)
         return kf_fail(err, -EIO, "it has the agent of %s; remove that one first", name);
-    if (!kf_hash_is_zero(seen->boot) && !name)
+    if (!kf_hash_is_zero(seen->boot) && (!name || foreign))
         return kf_fail(err, -EIO,
                        "an agent that this login did not deploy has its name; " FREE_THE_NAME,
                        host);
-    if (!rollout->all->remove && kf_coordinator_key(rollout) && !name)
+    if (!rollout->all->remove && rollout->enrolled && !name)
         return kf_fail(err, -EIO, "its key is not on the host; `kfleet revoke %s` frees the name",
                        host);
     return 0;
@@ -65,7 +77,7 @@ static int settle_key(struct kf_remote_host *remote, struct kf_error *err)
 {
     struct kf_rollout *rollout = remote->rollout;
     const struct kf_deployment *all = rollout->all;
-    const char *enrolled = kf_coordinator_key(rollout), *public_key;
+    const char *enrolled = rollout->enrolled, *public_key;
     int rc = kf_remote_host_call(
         remote,
         KF_WORDS("make_key", "--name", rollout->row.host, "--address", all->address,
@@ -75,9 +87,12 @@ static int settle_key(struct kf_remote_host *remote, struct kf_error *err)
         NULL, &public_key, err);
     if (rc < 0 || enrolled)
         return rc;
-    rc = kf_remote_host_call(remote, KF_WORDS("keep_key"), NULL, NULL, err);
+    if (!has_other_fleets_key(remote))
+        rc = kf_remote_host_call(remote, KF_WORDS("keep_key"), NULL, NULL, err);
     const char *line = strrchr(public_key, '\n'); /* a login's own files may print first */
-    return rc < 0 ? rc : kf_coordinator_enrol(rollout, line ? line + 1 : public_key, err);
+    if (rc == 0 && (rc = kf_coordinator_enrol(rollout, line ? line + 1 : public_key, err)) == 0)
+        remote->took_over = has_other_fleets_key(remote);
+    return rc;
 }
 
 /* All that can be done while the old agent works. */
@@ -99,13 +114,22 @@ static int prepare(struct kf_remote_host *remote, struct kf_error *err)
     return rc;
 }
 
+static int renew_lock(struct kf_remote_host *remote, struct kf_error *err)
+{
+    int rc = kf_remote_host_call(remote, KF_WORDS("true"), NULL, NULL, err);
+    return rc == -ENOTCONN ? kf_remote_host_call(remote, KF_WORDS("true"), NULL, NULL, err) : rc;
+}
+
+/* The connection may be lost while the jobs run, and is needed only when they have ended. */
 static int drain(struct kf_remote_host *remote, const struct kf_host_status *seen,
                  struct kf_error *err)
 {
+    int rc;
     remote->rollout->step = "draining";
-    if (seen->busy)
-        kf_remote_host_disconnect(remote); /* an idle connection might not outlast the jobs */
-    return kf_coordinator_drain(remote->rollout, err);
+    while ((rc = kf_coordinator_drain(remote->rollout, RENEW_MS, err)) == -ETIMEDOUT)
+        if (renew_lock(remote, err) == -EBUSY)
+            return -EBUSY;
+    return rc == 0 && seen->busy ? renew_lock(remote, err) : rc;
 }
 
 static int start_anew(struct kf_remote_host *remote, struct kf_host_status *seen,
@@ -191,8 +215,12 @@ static int install(struct kf_remote_host *remote, struct kf_host_status *seen, s
                          : runs_other             ? UPGRADE
                          : remote->service        ? REPAIR
                                                   : INSTALL;
-    if (change != NONE && !all->dry_run && (rc = replace_agent(remote, seen, err)) < 0)
+    if (change != NONE && !all->dry_run && (rc = replace_agent(remote, seen, err)) < 0) {
+        /* The other fleet's key is back in its place, so the new one must not keep the name. */
+        if (remote->took_over && remote->locked)
+            kf_coordinator_revoke(rollout, NULL);
         return rc;
+    }
     rollout->row.outcome = outcomes[change][all->dry_run];
     if (!kf_hash_is_zero(seen->boot) && kf_text_equal(seen->state, "unfit"))
         return kf_fail(err, -EIO, "it gets no job: %s", kf_text_or(seen->reason, "it is unfit"));
@@ -203,7 +231,7 @@ static int uninstall(struct kf_remote_host *remote, const struct kf_host_status 
                      struct kf_error *err)
 {
     struct kf_rollout *rollout = remote->rollout;
-    bool enrolled = kf_coordinator_key(rollout);
+    bool enrolled = rollout->enrolled;
     bool present = enrolled || remote->service || kf_remote_host_fact(remote, "name");
     int rc;
     if (present && !rollout->all->dry_run &&
@@ -217,6 +245,20 @@ static int uninstall(struct kf_remote_host *remote, const struct kf_host_status 
     return 0;
 }
 
+/* With the lock taken, what the coordinator says of the host no longer changes by another deploy.
+ */
+static int change_host(struct kf_remote_host *remote, struct kf_error *err)
+{
+    struct kf_rollout *rollout = remote->rollout;
+    struct kf_host_status seen;
+    int rc;
+    if ((rc = kf_coordinator_find_key(rollout, kf_remote_host_fact(remote, "name"), err)) < 0 ||
+        (rc = kf_coordinator_look(rollout, &seen, err)) < 0 ||
+        (rc = check_ours(remote, &seen, err)) < 0)
+        return rc;
+    return rollout->all->remove ? uninstall(remote, &seen, err) : install(remote, &seen, err);
+}
+
 int kf_deploy_host(struct kf_rollout *rollout, struct kf_error *err)
 {
     struct kf_remote_host remote = {.rollout = rollout};
@@ -227,15 +269,13 @@ int kf_deploy_host(struct kf_rollout *rollout, struct kf_error *err)
         return rc;
     rollout->step = "checking";
     if ((rc = kf_remote_host_survey(&remote, err)) == 0) {
-        if ((rc = check_ours(&remote, &seen, err)) == 0)
-            rc = rollout->all->remove ? uninstall(&remote, &seen, err)
-                                      : install(&remote, &seen, err);
+        rc = change_host(&remote, err);
         rollout->row.service = kf_service_mode_names[remote.mode];
     }
+    /* A run that was killed may have left its drain, but one that has the lock still needs it. */
+    int resumed = remote.locked ? kf_coordinator_resume(rollout, rc < 0 ? NULL : err) : 0;
+    if (remote.locked && remote.ssh && remote.facts.count)
+        kf_remote_host_call(&remote, KF_WORDS("unlock"), NULL, NULL, &(struct kf_error){""});
     kf_remote_host_disconnect(&remote);
-    if (rollout->all->dry_run)
-        return rc;
-    /* Always, since a run that was killed may have left its drain. */
-    int resumed = kf_coordinator_resume(rollout, rc < 0 ? NULL : err);
     return rc < 0 ? rc : resumed;
 }
