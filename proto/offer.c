@@ -10,12 +10,25 @@ static const struct kf_field kf_stack_fields[] = {
 };
 KF_TABLE(kf_stack);
 
+const char *const kf_block_kind_names[] = {"other",
+                                           "foreign_process",
+                                           "other_agent",
+                                           "cpu_timing",
+                                           "lingering_process",
+                                           "spool_full",
+                                           "lock",
+                                           "gpu_lost",
+                                           "gpu_not_ready",
+                                           "disk",
+                                           NULL};
+
 static const struct kf_field kf_slot_info_fields[] = {
     {KF_FIELD(kf_slot_info, name), .flags = KF_REQUIRED},
     {KF_FIELD(kf_slot_info, gpu_id)},
     {KF_FIELD(kf_slot_info, device)},
     {KF_FIELD(kf_slot_info, blocked)},
     {KF_FIELD(kf_slot_info, shareable)},
+    {KF_FIELD_ENUM(kf_slot_info, block_kind, kf_block_kind_names)},
 };
 static KF_TABLE(kf_slot_info);
 

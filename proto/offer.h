@@ -22,12 +22,29 @@ struct kf_stacks {
     KF_LIST(struct kf_stack);
 };
 
+/* The kinds of reason for which a slot takes no job. */
+enum kf_block_kind {
+    KF_BLOCK_OTHER, /* its agent did not say */
+    KF_BLOCK_FOREIGN_PROCESS,
+    KF_BLOCK_OTHER_AGENT,
+    KF_BLOCK_CPU_TIMING,
+    KF_BLOCK_LINGERING_PROCESS,
+    KF_BLOCK_SPOOL_FULL,
+    KF_BLOCK_LOCK,
+    KF_BLOCK_GPU_LOST,
+    KF_BLOCK_GPU_NOT_READY,
+    KF_BLOCK_DISK,
+    KF_BLOCK_KINDS,
+};
+extern const char *const kf_block_kind_names[KF_BLOCK_KINDS + 1]; /* NULL-terminated */
+
 struct kf_slot_info {
     const char *name;   /* a GPU's index, or cpu0, cpu1... */
     const char *gpu_id; /* NULL for a CPU slot */
     const char *device;
     const char *blocked; /* why it takes no job now, or NULL */
     bool shareable;      /* it is blocked by a foreign process, so --share may still use it */
+    enum kf_block_kind block_kind; /* if it is blocked */
 };
 
 /* A stack can run a kind on these slots, in this environment. */
