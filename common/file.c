@@ -3,8 +3,8 @@
 #include "common/hash.h"
 #include "common/text.h"
 
+#include <dirent.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -141,6 +141,11 @@ int kf_write_all(int fd, const void *data, size_t size)
     return 0;
 }
 
+bool kf_is_lack_of_room(int rc)
+{
+    return rc == -ENOSPC || rc == -EDQUOT;
+}
+
 int kf_make_folders(const char *path, mode_t mode, struct kf_error *err)
 {
     char partial[PATH_MAX];
@@ -158,28 +163,93 @@ int kf_make_folders(const char *path, mode_t mode, struct kf_error *err)
     return stat(partial, &info) < 0 ? kf_fail_errno(err, "cannot use the folder %s", path) : 0;
 }
 
-static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *place)
+struct doomed_folder {
+    const char *name;
+    ino_t parent; /* by which the way back up is checked */
+    bool entered;
+};
+
+/* It holds one descriptor and no long path, however deep the tree is. */
+struct removal {
+    struct kf_arena arena;
+    struct {
+        KF_LIST(struct doomed_folder);
+    } folders; /* those that lead to `fd`, and those that wait in them */
+    int fd;
+    dev_t device;
+};
+
+static int remove_files(struct removal *removal, ino_t inode)
 {
-    (void)info;
-    if (remove(path) == 0)
-        return 0;
+    int copy = fcntl(removal->fd, F_DUPFD_CLOEXEC, 3), rc = 0;
+    DIR *listing = copy < 0 ? NULL : fdopendir(copy);
+    if (!listing) {
+        rc = kf_negative(-errno);
+        kf_close(&copy);
+        return rc;
+    }
+    for (const struct dirent *entry; rc == 0 && (entry = readdir(listing));) {
+        const char *name = entry->d_name;
+        if (kf_text_equal(name, ".") || kf_text_equal(name, "..") ||
+            unlinkat(removal->fd, name, 0) == 0 || errno == ENOENT)
+            continue;
+        if (errno != EISDIR)
+            rc = kf_negative(-errno);
+        *KF_PUSH(&removal->arena, &removal->folders) =
+            (struct doomed_folder){kf_arena_strdup(&removal->arena, name), .parent = inode};
+    }
+    closedir(listing);
+    return rc;
+}
+
+static int move_to(struct removal *removal, const char *name, struct stat *ret)
+{
+    int fd = openat(removal->fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return kf_negative(-errno);
+    kf_close(&removal->fd);
+    removal->fd = fd;
+    return fstat(fd, ret) == 0 && ret->st_dev == removal->device ? 0 : -EBUSY;
+}
+
+static int remove_next(struct removal *removal)
+{
+    struct doomed_folder *folder = &removal->folders.items[removal->folders.count - 1];
+    struct stat info;
+    int rc = 0;
+    if (folder->entered) {
+        if (--removal->folders.count == 0)
+            return rmdir(folder->name) == 0 || errno == ENOENT ? 0 : kf_negative(-errno);
+        if ((rc = move_to(removal, "..", &info)) == 0 && info.st_ino != folder->parent)
+            rc = -EBUSY; /* somebody has moved it */
+        if (rc == 0 && unlinkat(removal->fd, folder->name, AT_REMOVEDIR) < 0 && errno != ENOENT)
+            rc = kf_negative(-errno);
+        return rc;
+    }
     /* A job may leave a folder that even its owner cannot list or change. */
-    if (type == FTW_DNR && chmod(path, 0700) == 0)
-        return kf_remove_tree(path);
-    /* The folder that holds the tree is not ours to open up. */
-    if (errno != EACCES || place->level == 0)
-        return -1;
-    struct kf_arena arena = {0};
-    bool opened = chmod(kf_path_folder(&arena, path), 0700) == 0;
-    kf_arena_done(&arena);
-    return opened ? kf_remove_tree(path) : -1;
+    if (fstatat(removal->fd, folder->name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
+        S_ISDIR(info.st_mode) && info.st_dev == removal->device && ~info.st_mode & S_IRWXU)
+        fchmodat(removal->fd, folder->name, 0700, 0);
+    folder->entered = true;
+    if ((rc = move_to(removal, folder->name, &info)) == 0)
+        return remove_files(removal, info.st_ino);
+    removal->folders.count--;
+    return rc == -ENOENT ? 0 : rc;
 }
 
 int kf_remove_tree(const char *path)
 {
-    if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) == 0 || errno == ENOENT)
-        return 0;
-    return kf_negative(-errno);
+    struct stat info;
+    if (lstat(path, &info) < 0 || !S_ISDIR(info.st_mode))
+        return unlink(path) == 0 || errno == ENOENT ? 0 : kf_negative(-errno);
+    struct removal removal = {.fd = AT_FDCWD, .device = info.st_dev};
+    KF_PUSH(&removal.arena, &removal.folders)->name = path;
+    int rc = 0;
+    while (rc == 0 && removal.folders.count)
+        rc = remove_next(&removal);
+    kf_close(&removal.fd);
+    kf_arena_done(&removal.arena);
+    return rc;
 }
 
 int kf_file_lock(const char *path, bool wait, struct kf_error *err)

@@ -25,8 +25,11 @@ void kf_new_file_abandon(struct kf_new_file *file);
 int kf_file_write(const char *path, struct kf_bytes data, mode_t mode, struct kf_error *err);
 
 int kf_write_all(int fd, const void *data, size_t size);
+/* Whether the code is that of a full disk or an exhausted quota. */
+bool kf_is_lack_of_room(int rc);
 int kf_make_folders(const char *path, mode_t mode, struct kf_error *err);
-/* Follows no links. A missing path is no error. */
+/* Follows no links, enters no other file system, and takes any depth. A missing path is no error.
+ */
 int kf_remove_tree(const char *path);
 /* Gives a descriptor that holds the lock until closed; -EWOULDBLOCK if another does. */
 int kf_file_lock(const char *path, bool wait, struct kf_error *err);
