@@ -1,6 +1,7 @@
 #include "agent/spool.h"
 
 #include "common/file.h"
+#include "common/log.h"
 #include "common/map.h"
 #include "common/ring.h"
 #include "proto/messages/message.h"
@@ -166,23 +167,75 @@ static void compact(struct kf_spool *spool)
     kf_buf_done(&name);
 }
 
-static bool load_entry(struct kf_spool *spool, struct kf_buf *buf)
+/* Whether a sound entry with this header starts at the offset. */
+static bool is_entry(const struct kf_spool *spool, size_t offset, const struct header *header,
+                     struct kf_buf *buf)
 {
-    struct header header;
-    off_t offset = (off_t)spool->file_size;
-    if (pread(spool->fd, &header, sizeof header, offset) != sizeof header ||
-        header.size > KF_MAX_MESSAGE)
+    if (header->size > KF_MAX_MESSAGE)
         return false;
-    size_t size = sizeof header + header.size;
+    size_t size = sizeof *header + header->size;
     char *bytes = kf_buf_reserve(buf, size);
-    if (pread(spool->fd, bytes, size, offset) != (ssize_t)size ||
-        !kf_hash_equal(header.checksum, checksum_of(bytes, size)))
-        return false;
-    remove_entry(spool, header.token);
-    if (header.size)
-        add_entry(spool, header.token, size);
-    spool->file_size += size;
-    return true;
+    return pread(spool->fd, bytes, size, (off_t)offset) == (ssize_t)size &&
+           kf_hash_equal(header->checksum, checksum_of(bytes, size));
+}
+
+/* Binary output is full of what could be a size, and checking each such place would take hours. */
+static bool looks_like_checksum(struct kf_hash hash)
+{
+    size_t zeros = 0;
+    for (size_t i = 0; i < sizeof hash.bytes; i++)
+        zeros += !hash.bytes[i];
+    return zeros < 6;
+}
+
+/* Where the first sound entry after `offset` starts, or 0. A damaged entry's size may be wrong, so
+ * every place is tried. */
+static size_t find_next_entry(const struct kf_spool *spool, size_t offset, struct kf_buf *buf)
+{
+    char window[16 * KF_KIB];
+    struct header header;
+    ssize_t got;
+    for (offset++; (got = pread(spool->fd, window, sizeof window, (off_t)offset)) >=
+                   (ssize_t)sizeof header;) {
+        for (size_t at = 0; at + sizeof header <= (size_t)got; at++, offset++) {
+            memcpy(&header, window + at, sizeof header);
+            if (looks_like_checksum(header.checksum) && is_entry(spool, offset, &header, buf))
+                return offset;
+        }
+    }
+    return 0;
+}
+
+static void name_damage(const struct kf_spool *spool, size_t offset, struct kf_hash token)
+{
+    kf_log(KF_LOG_WARNING,
+           "the entry at byte %zu of %s, for attempt %s, is damaged or cut short; its job runs "
+           "again if need be",
+           offset, spool->path, kf_hash_hex(token).text);
+}
+
+/* Gives whether there is damage between the entries. */
+static bool load(struct kf_spool *spool)
+{
+    struct kf_buf buf = {0};
+    struct header header;
+    bool damaged = false;
+    while (pread(spool->fd, &header, sizeof header, (off_t)spool->file_size) == sizeof header) {
+        size_t next = spool->file_size + sizeof header + header.size;
+        if (is_entry(spool, spool->file_size, &header, &buf)) {
+            remove_entry(spool, header.token);
+            if (header.size)
+                add_entry(spool, header.token, sizeof header + header.size);
+        } else {
+            name_damage(spool, spool->file_size, header.token);
+            if (!(next = find_next_entry(spool, spool->file_size, &buf)))
+                break;
+            damaged = true;
+        }
+        spool->file_size = next;
+    }
+    kf_buf_done(&buf);
+    return damaged;
 }
 
 struct kf_spool *kf_spool_open(const char *path, size_t quota)
@@ -191,12 +244,11 @@ struct kf_spool *kf_spool_open(const char *path, size_t quota)
     spool->path = kf_strdup(path);
     spool->quota = quota;
     spool->fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    struct kf_buf buf = {0};
-    while (spool->fd >= 0 && load_entry(spool, &buf))
-        continue;
+    bool damaged = spool->fd >= 0 && load(spool);
     if (spool->fd < 0 || ftruncate(spool->fd, (off_t)spool->file_size) < 0)
         note_failure(spool, -errno);
-    kf_buf_done(&buf);
+    else if (damaged)
+        compact(spool);
     return spool;
 }
 
@@ -245,6 +297,10 @@ struct kf_bytes kf_spool_get(const struct kf_spool *spool, struct kf_arena *aren
     const char *bytes = entry ? read_entry(spool, arena, entry) : NULL;
     if (!bytes)
         return (struct kf_bytes){0};
+    if (memcmp(bytes, checksum_of(bytes, entry->size).bytes, sizeof(struct kf_hash)) != 0) {
+        name_damage(spool, (size_t)entry->offset, token);
+        return (struct kf_bytes){0};
+    }
     return (struct kf_bytes){bytes + sizeof(struct header), entry->size - sizeof(struct header)};
 }
 

@@ -7,14 +7,14 @@
 
 struct kf_spool;
 
-/* Reads as much of the file as is sound. Never fails: see kf_spool_problem. */
+/* Reads every sound entry, and logs the others. Never fails: see kf_spool_problem. */
 struct kf_spool *kf_spool_open(const char *path, size_t quota);
 void kf_spool_close(struct kf_spool *spool);
 
 /* Replaces what the token had. data is not empty. */
 void kf_spool_put(struct kf_spool *spool, struct kf_hash token, struct kf_bytes data);
 void kf_spool_drop(struct kf_spool *spool, struct kf_hash token);
-/* Empty if the token has nothing, or it cannot be read back. */
+/* Empty if the token has nothing, or it cannot be read back as it was written. */
 struct kf_bytes kf_spool_get(const struct kf_spool *spool, struct kf_arena *arena,
                              struct kf_hash token);
 /* Oldest first. */

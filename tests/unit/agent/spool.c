@@ -71,7 +71,7 @@ static void check_damaged(struct kf_bytes file, const char *sound)
     kf_spool_close(spool);
 }
 
-TEST(loses_only_what_follows_a_cut_or_a_flipped_byte)
+TEST(loses_only_what_follows_a_cut_or_has_a_flipped_bit)
 {
     struct kf_spool *spool = open_spool();
     kf_spool_put(spool, token(1), bytes_of("first"));
@@ -81,14 +81,50 @@ TEST(loses_only_what_follows_a_cut_or_a_flipped_byte)
     struct kf_bytes whole;
     assert_ok(kf_file_read(&arena, in_folder("spool"), KF_MIB, &whole, &err));
     for (size_t at = 0; at < whole.size; at++) {
-        const char *sound = at >= first_end ? "first" : "";
-        check_damaged((struct kf_bytes){whole.data, at}, sound);
-        unsigned char *copy = kf_arena_copy(&arena, whole.data, whole.size);
-        copy[at] ^= 0x80;
-        check_damaged((struct kf_bytes){copy, whole.size}, sound);
+        check_damaged((struct kf_bytes){whole.data, at}, at >= first_end ? "first" : "");
+        for (int bit = 0; bit < 8; bit++) {
+            unsigned char *copy = kf_arena_copy(&arena, whole.data, whole.size);
+            copy[at] ^= (unsigned char)(1 << bit);
+            check_damaged((struct kf_bytes){copy, whole.size},
+                          at >= first_end ? "first" : "second");
+        }
     }
     char *padded = memcpy(kf_arena_alloc(&arena, 4096), whole.data, whole.size);
     check_damaged((struct kf_bytes){padded, 4096}, "first second");
+}
+
+static void flip_bit(long at)
+{
+    FILE *stream = fopen(in_folder("spool"), "r+e");
+    assert_ok(fseek(stream, at, SEEK_SET));
+    int byte = fgetc(stream);
+    assert_ok(fseek(stream, at, SEEK_SET));
+    fputc(byte ^ 1, stream);
+    fclose(stream);
+}
+
+TEST(skips_a_large_damaged_entry_of_numbers)
+{
+    enum { COUNT = 100000 };
+    uint64_t *numbers = kf_arena_alloc(&arena, COUNT * sizeof *numbers);
+    for (size_t i = 0; i < COUNT; i++)
+        numbers[i] = COUNT + i; /* each could be the size of an entry */
+    struct kf_spool *spool = open_spool();
+    kf_spool_put(spool, token(1), (struct kf_bytes){numbers, COUNT * sizeof *numbers});
+    kf_spool_put(spool, token(2), bytes_of("after"));
+    flip_bit(1000);
+    spool = reopen(spool);
+    assert_string_equal(contents(spool), "after");
+    kf_spool_close(spool);
+}
+
+TEST(gives_nothing_that_was_damaged_while_it_was_open)
+{
+    struct kf_spool *spool = open_spool();
+    kf_spool_put(spool, token(1), bytes_of("81.65"));
+    flip_bit((long)file_size() - 1);
+    assert_int_equal(kf_spool_get(spool, &arena, token(1)).size, 0);
+    kf_spool_close(spool);
 }
 
 TEST(stays_small_and_says_when_it_is_full)
@@ -142,7 +178,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         UNIT_IN_FOLDER(keeps_the_last_word_on_each_token),
-        UNIT_IN_FOLDER(loses_only_what_follows_a_cut_or_a_flipped_byte),
+        UNIT_IN_FOLDER(loses_only_what_follows_a_cut_or_has_a_flipped_bit),
+        UNIT_IN_FOLDER(skips_a_large_damaged_entry_of_numbers),
+        UNIT_IN_FOLDER(gives_nothing_that_was_damaged_while_it_was_open),
         UNIT_IN_FOLDER(stays_small_and_says_when_it_is_full),
         UNIT_IN_FOLDER(rides_out_a_full_disk),
     };
