@@ -1,6 +1,7 @@
 #include "agent/agent.h"
 
 #include "agent/files/transfers.h"
+#include "agent/process/leftovers.h"
 #include "agent/session.h"
 #include "common/clock.h"
 #include "common/file.h"
@@ -177,7 +178,8 @@ static int turn(struct agent *agent, struct kf_error *err)
         kf_slots_stop(&agent->slots);
         kf_session_wind_down(agent->session);
     }
-    kf_slots_advance(&agent->slots);
+    if (!agent->stop_ms)
+        kf_slots_advance(&agent->slots);
     watch_spool(agent);
     return kf_session_advance(agent->session, err);
 }
@@ -225,6 +227,7 @@ int kf_agent_run(const struct kf_agent_options *options, struct kf_error *err)
     if (rc == 0 && !(host->base = event_base_new()))
         rc = kf_fail(err, -EIO, "cannot make an event loop");
     if (rc == 0) {
+        kf_leftovers_kill(lock);
         open_parts(&agent);
         rc = serve(&agent, err);
         close_parts(&agent);

@@ -54,9 +54,13 @@ static void reap(evutil_socket_t signal_number, short what, void *context)
     struct kf_children *children = context;
     int status;
     (void)signal_number, (void)what;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
         struct known_child *child = find(children, pid);
-        if (child && child->removing && WIFSIGNALED(status)) {
+        if (WIFSTOPPED(status)) {
+            /* Jobs would wait for ever on a supervisor or a fork server that is stopped. */
+            if (child && child->ours)
+                kill(pid, SIGCONT);
+        } else if (child && child->removing && WIFSIGNALED(status)) {
             kf_ring_remove(&child->ring);
             kf_ring_push_back(&children->killed_removers, &child->ring);
         } else if (child) {

@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "common/variables.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -27,6 +28,8 @@ static const struct kf_field kf_order_fields[] = {
     {KF_FIELD(kf_order, joined)},
 };
 KF_TABLE(kf_order);
+
+enum { GRACE_MS = 1000 }; /* between a job's SIGTERM and the agent's own, at most */
 
 struct child {
     pid_t pid; /* 0 once it has been reaped */
@@ -91,6 +94,16 @@ static bool pass_on_signal(pid_t pid)
     return true;
 }
 
+/* Whether the job died of SIGTERM, or we got one too, as when a machine shuts down. */
+static bool was_terminated(int status)
+{
+    sigset_t term;
+    sigemptyset(&term);
+    sigaddset(&term, SIGTERM);
+    return sigtimedwait(&term, NULL, &(struct timespec){0}) == SIGTERM ||
+           (WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128) == SIGTERM;
+}
+
 static void wait_and_kill(int signals, struct child *child)
 {
     bool left = child->pid != 0, dismissed = false;
@@ -101,6 +114,9 @@ static void wait_and_kill(int signals, struct child *child)
         await(signals, -1, pause_ms);
         left = reap(child);
     }
+    /* The agent's SIGTERM may be about to come, and then it dismisses us and gives the job back. */
+    if (was_terminated(child->ending.status))
+        poll(&(struct pollfd){.fd = KF_SUPERVISOR_FD, .events = POLLRDHUP}, 1, GRACE_MS);
     send(KF_SUPERVISOR_FD, &child->ending, sizeof child->ending, MSG_NOSIGNAL);
 }
 
@@ -109,6 +125,7 @@ static int exec_command(char **argv, char **envp, const struct kf_order *order)
     const char *folder = order->folder;
     sigset_t none;
     sigemptyset(&none);
+    prctl(PR_SET_PDEATHSIG, (long)SIGKILL); /* in case the agent is killed along with us */
     if (order->joined && dup2(STDOUT_FILENO, STDERR_FILENO) < 0)
         return errno;
     if (setsid() >= 0 && (!folder || chdir(folder) == 0) && !sigprocmask(SIG_SETMASK, &none, NULL))
@@ -186,6 +203,25 @@ static int print_sha256(const char *path)
     return got < 0 || puts(sodium_bin2hex(hex, sizeof hex, digest, sizeof digest)) < 0;
 }
 
+/* Any other failure may not be a job's too, since a stack can bring its own libcuda. */
+static int test_cuda(void)
+{
+    enum { SYSTEM_NOT_READY = 802 };
+    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    void *symbol = library ? dlsym(library, "cuInit") : NULL;
+    int (*init)(unsigned flags);
+    memcpy(&init, &symbol, sizeof init);
+    return symbol && init(0) == SYSTEM_NOT_READY ? KF_EXIT_CUDA_NOT_READY : 0;
+}
+
+/* If we are stopped, the kernel continues us as soon as the agent speaks, dismisses us or dies. */
+static void continue_on_input(void)
+{
+    fcntl(KF_SUPERVISOR_FD, F_SETOWN, getpid());
+    fcntl(KF_SUPERVISOR_FD, F_SETSIG, SIGCONT);
+    ioctl(KF_SUPERVISOR_FD, FIOASYNC, &(int){1});
+}
+
 /* Only the agent ends a supervisor: a signal meant for a job must not set that job free. */
 static int take_signals(void)
 {
@@ -205,6 +241,8 @@ int kf_supervise_main(int argc, char **argv)
         return kf_remove_tree(argv[1]) < 0;
     if (argc == 2 && kf_text_equal(argv[0], "sha256"))
         return print_sha256(argv[1]);
+    if (argc == 1 && kf_text_equal(argv[0], "cuda"))
+        return test_cuda();
     int64_t pid = 0;
     bool worker = argc == 2 && kf_text_equal(argv[0], "worker") && kf_parse_int(argv[1], &pid);
     if (!worker && !(argc == 1 && kf_text_equal(argv[0], "commands"))) {
@@ -216,6 +254,7 @@ int kf_supervise_main(int argc, char **argv)
         perror("kfleet: cannot supervise");
         return 1;
     }
+    continue_on_input();
     if (worker)
         wait_and_kill(signals, &(struct child){.pid = (pid_t)pid});
     else

@@ -4,6 +4,7 @@
  *   supervise worker PID   watches a child that it already has, then exits
  *   supervise remove PATH  removes a tree, which may take long; it has no socket
  *   supervise sha256 PATH  prints a file's hash, which may take long too; it runs as a command
+ *   supervise cuda         says by its exit status whether CUDA is ready; so does this one
  *
  * It sends a kf_process_end once the process and all that it started are gone. When the agent shuts
  * its side, or dies, it kills them all first. Until then, a packet of one byte is a signal for the
@@ -13,6 +14,7 @@
 #include "proto/codec/pack.h"
 
 #define KF_SUPERVISOR_FD 3
+#define KF_EXIT_CUDA_NOT_READY 80
 #define KF_MAX_ORDER (512 * KF_KIB)
 
 struct kf_order {
