@@ -137,6 +137,28 @@ static int fetch(void *client, const struct kf_file *file, int fd, struct kf_err
     return kf_blob_client_fetch(&blob_client, file->blob, file->size, fd, err);
 }
 
+struct download {
+    struct kf_client *client;
+    struct kf_arena *arena;
+    struct kf_files files;
+    const struct kf_file *lost; /* the first that the coordinator no longer has whole */
+};
+
+static int fetch_or_skip(void *context, const struct kf_file *file, int fd, struct kf_error *err)
+{
+    struct download *download = context;
+    int rc = fetch(download->client, file, fd, err);
+    if (rc != -ENOENT && rc != -EBADMSG)
+        return rc;
+    download->files.items[file - download->files.items].skipped =
+        kf_arena_strdup(download->arena, err->text);
+    if (download->lost)
+        kf_tell("cannot fetch %s: %s", file->path, file->skipped);
+    else
+        download->lost = file;
+    return 0;
+}
+
 /* Takes a job's files from the folder that they were downloaded to, to their places. */
 struct move {
     struct local_changes changes;
@@ -237,13 +259,17 @@ static int save_files(struct kf_context *context, struct kf_arena *arena,
         .changes = {.context = context, .arena = arena, .workspace = workspace_of(arena, record)},
         .job = record->id,
         .folder = folder};
+    struct download download = {&context->client, arena, .files = *files};
     int rc;
     if ((rc = kf_files_check(files, err)) == 0 && (rc = kf_make_folders(folder, 0777, err)) == 0 &&
-        (rc = kf_tree_write(staging, files, fetch, &context->client, err)) == 0)
+        (rc = kf_tree_write(staging, files, fetch_or_skip, &download, err)) == 0)
         rc = move_files(&move, files, staging, err);
     kf_remove_tree(staging);
     if (rc < 0)
         return kf_wrap(err, rc, "cannot fetch the files of job %lld", (long long)record->id);
+    if (download.lost)
+        return kf_fail(err, -ENOENT, "cannot fetch %.300s of job %lld: %s", download.lost->path,
+                       (long long)record->id, download.lost->skipped);
     return move.conflicts
                ? kf_fail(err, -EEXIST, "%lld file%s of job %lld had to take another name",
                          (long long)move.conflicts, kf_plural(move.conflicts),

@@ -7,8 +7,9 @@
 /* --out-dir. */
 extern const struct kf_option kf_fetch_options[];
 
-/* Writes all of the record's artifacts under `folder`, or none. A local change is never replaced:
- * the job's file then takes another name, and this fails. */
+/* Writes all of the record's artifacts under `folder`, or none. It fails, but writes the others, if
+ * the coordinator has lost one, or if one must take another name so that no local change is
+ * replaced. */
 int kf_save_artifacts(struct kf_context *context, const struct kf_record *record,
                       const char *folder, struct kf_error *err);
 /* Writes one of kf_record_artifacts, whole or not at all, at any path. */

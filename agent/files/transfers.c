@@ -3,6 +3,7 @@
 #include "agent/process/children.h"
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/log.h"
 #include "common/pattern.h"
 #include "common/stream.h"
 #include "common/text.h"
@@ -12,6 +13,7 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -170,18 +172,35 @@ void kf_transfer_abandon(struct kf_transfer **transfer)
 #define DEFAULT_QUOTA ((int64_t)(10240 * KF_MIB))
 
 /* NULL if it cannot be opened: then every file is fetched. */
-static struct kf_blobs *cache_of(struct kf_transfer *transfer)
+static struct kf_blobs *cache_of(const struct kf_agent_host *host, struct kf_arena *arena)
 {
-    const struct kf_agent_host *host = transfer->host;
     struct kf_transfers *transfers = host->transfers;
     int64_t quota = host->options->workspace_quota;
     pthread_mutex_lock(&transfers->opening);
     if (!transfers->cache)
-        kf_blobs_open(kf_arena_printf(&transfer->arena, "%s/" KF_BLOB_FOLDER, host->folder),
+        kf_blobs_open(kf_arena_printf(arena, "%s/" KF_BLOB_FOLDER, host->folder),
                       quota > 0 ? quota : DEFAULT_QUOTA, false, &transfers->cache, NULL);
     struct kf_blobs *cache = transfers->cache;
     pthread_mutex_unlock(&transfers->opening);
     return cache;
+}
+
+static void shrink_cache(const struct kf_agent_host *host, int64_t until_ms)
+{
+    struct kf_arena arena = {0};
+    struct kf_blobs *cache = cache_of(host, &arena);
+    struct kf_hashes blobs = cache ? kf_blobs_list(cache, &arena) : (struct kf_hashes){0};
+    KF_EACH (blob, blobs) {
+        kf_blobs_drop(cache, *blob);
+        if (kf_now_ms() >= until_ms)
+            break;
+    }
+    kf_arena_done(&arena);
+}
+
+void kf_transfers_shrink_cache(struct kf_agent_host *host)
+{
+    shrink_cache(host, kf_now_ms() + 20);
 }
 
 /* The cache is not synced, and jobs can reach it, so each copy is checked. */
@@ -192,9 +211,12 @@ static bool copy_cached(struct kf_blobs *cache, const struct kf_file *file, int 
     int from = cache ? kf_blobs_read(cache, file->blob, &size, NULL) : -1;
     if (from < 0)
         return false;
-    bool sound = size <= file->size && kf_pump(from, fd, size, &hash) == 0 &&
-                 kf_hash_equal(hash, file->blob);
+    int rc = size <= file->size ? kf_pump(from, fd, size, &hash) : -EFBIG;
+    bool sound = rc == 0 && kf_hash_equal(hash, file->blob);
     close(from);
+    if (!sound && !kf_is_lack_of_room(rc))
+        kf_log(KF_LOG_WARNING, "the cached " KF_BLOB_FOLDER "/%s is damaged; fetching it again",
+               kf_hash_hex(file->blob).text);
     if (!sound && ftruncate(fd, 0) == 0 && lseek(fd, 0, SEEK_SET) == 0)
         kf_blobs_drop(cache, file->blob);
     return sound;
@@ -219,7 +241,7 @@ static void remember(struct kf_blobs *cache, struct kf_hash blob, int fd)
 static int obtain(void *context, const struct kf_file *file, int fd, struct kf_error *err)
 {
     struct kf_transfer *transfer = context;
-    struct kf_blobs *cache = cache_of(transfer);
+    struct kf_blobs *cache = transfer->uncached ? NULL : cache_of(transfer->host, &transfer->arena);
     if (transfer->cancelled)
         return kf_fail(err, -ECANCELED, "the job was given up");
     if (copy_cached(cache, file, fd))
@@ -245,7 +267,19 @@ int kf_unpack_workspace(struct kf_transfer *transfer)
     if (rc == 0)
         rc = kf_manifest_read(&transfer->arena, fd, &manifest, err);
     kf_close(&fd);
-    return rc < 0 ? rc : kf_tree_write(transfer->folder, &manifest.files, obtain, transfer, err);
+    if (rc < 0)
+        return rc;
+    rc = kf_tree_write(transfer->folder, &manifest.files, obtain, transfer, err);
+    if (kf_is_lack_of_room(rc)) {
+        kf_remove_tree(transfer->folder);
+        shrink_cache(transfer->host, INT64_MAX);
+        transfer->uncached = true;
+        rc = kf_tree_write(transfer->folder, &manifest.files, obtain, transfer, err);
+    }
+    /* At once, so that a test of the disk does not count this job's own files against it. */
+    if (rc < 0)
+        kf_remove_tree(transfer->folder);
+    return rc;
 }
 
 /* Their list must fit in a result, beside the job's output. */
@@ -253,18 +287,70 @@ enum { MOST_ARTIFACTS = 10000 };
 
 struct search {
     struct kf_transfer *transfer;
+    struct kf_upload_set upload_set;
+    struct kf_map seen; /* by path, since globs may overlap */
+    int64_t bytes;
+    size_t lost;
+
+    const struct kf_artifact_glob *wanted;
     const char *pattern, *inside; /* the latter for what a matching folder holds */
+    bool matched, overflowed;
 };
+
+/* The job fails for the first file that does not arrive, and the others go on. */
+static void lose(struct search *search, struct kf_file *file, const char *why)
+{
+    struct kf_transfer *transfer = search->transfer;
+    *file = (struct kf_file){file->path, .skipped = kf_arena_strdup(&transfer->arena, why)};
+    if (!search->lost++)
+        kf_error_set(&transfer->err, "%.300s: %s", file->path, why);
+}
+
+static enum kf_selection leave_out(struct search *search, const char *path, const char *why)
+{
+    struct kf_arena *arena = &search->transfer->arena;
+    struct kf_file *file = &KF_PUSH(arena, &search->upload_set)->file;
+    struct kf_buf shown = {0};
+    kf_buf_put_printable(&shown, path, strlen(path), "");
+    file->path = kf_buf_finish(&shown, arena).data;
+    lose(search, file, why);
+    return KF_LEAVE_OUT;
+}
+
+/* Why the file or folder cannot be sent, or NULL. */
+static const char *why_unfit(struct search *search, const char *source)
+{
+    struct stat info;
+    if (lstat(source, &info) < 0 ||
+        ((S_ISREG(info.st_mode) || S_ISDIR(info.st_mode)) && access(source, R_OK) < 0))
+        return strerrordesc_np(errno);
+    int64_t size = S_ISREG(info.st_mode) ? info.st_size : 0;
+    if (size > (int64_t)KF_MAX_WORKSPACE - search->bytes)
+        return "with it the job's files are past the limit of 2 GiB";
+    search->bytes += size;
+    return NULL;
+}
 
 static enum kf_selection choose(void *context, const char *path, bool is_folder)
 {
     (void)is_folder;
-    const struct search *search = context;
-    if (search->transfer->cancelled)
+    struct search *search = context;
+    struct kf_arena *arena = &search->transfer->arena;
+    if (search->transfer->cancelled || search->overflowed)
         return KF_LEAVE_OUT;
-    return kf_pattern_matches(search->pattern, path) || kf_pattern_matches(search->inside, path)
-               ? KF_TAKE
-               : KF_LOOK_INSIDE;
+    if (!kf_pattern_matches(search->pattern, path) && !kf_pattern_matches(search->inside, path))
+        return KF_LOOK_INSIDE;
+    search->matched = true;
+    char *source = kf_arena_printf(arena, "%s/%s", search->wanted->folder, path);
+    if (kf_map_get_text(&search->seen, source))
+        return KF_LEAVE_OUT;
+    kf_map_put_text(&search->seen, source, source);
+    if ((search->overflowed = search->upload_set.count >= MOST_ARTIFACTS))
+        return leave_out(search, path,
+                         "with it and those after it, there are more files than the limit of "
+                         "10,000; fetch an archive");
+    const char *why = why_unfit(search, source);
+    return why ? leave_out(search, path, why) : KF_TAKE;
 }
 
 /* Without empty and . parts, which no path has. */
@@ -280,33 +366,74 @@ static const char *tidy(struct kf_arena *arena, const char *glob)
     return parts.count ? kf_strings_join(arena, &parts, "/") : "*";
 }
 
-static int add_matches(struct kf_transfer *transfer, const struct kf_artifact_glob *wanted,
-                       struct kf_upload_set *upload_set)
+static void add_matches(struct search *search, const struct kf_artifact_glob *wanted)
 {
-    struct kf_arena *arena = &transfer->arena;
-    const char *pattern = tidy(arena, wanted->glob);
-    struct search search = {transfer, pattern, kf_arena_printf(arena, "%s/**", pattern)};
-    size_t before = upload_set->count;
-    upload_set->bytes = 0; /* globs may overlap; the seal checks the true sum */
-    int rc =
-        kf_upload_set_add(arena, upload_set, wanted->folder, "", choose, &search, &transfer->err);
-    if (rc == 0 && upload_set->count == before)
-        KF_PUSH(arena, upload_set)->file =
+    struct kf_arena *arena = &search->transfer->arena;
+    struct kf_error err;
+    search->wanted = wanted;
+    search->pattern = tidy(arena, wanted->glob);
+    search->inside = kf_arena_printf(arena, "%s/**", search->pattern);
+    search->matched = false;
+    if (kf_upload_set_add(arena, &search->upload_set, wanted->folder, "", choose, search, &err) < 0)
+        leave_out(search, wanted->glob, err.text);
+    else if (!search->matched && !search->overflowed)
+        KF_PUSH(arena, &search->upload_set)->file =
             (struct kf_file){.path = wanted->glob, .skipped = "no file matches it"};
+}
+
+/* After a refusal, this finds out which files the coordinator will not take. */
+static int send_singly(struct search *search, struct kf_files *files, struct kf_error *err)
+{
+    for (size_t i = 0; i < files->count; i++) {
+        struct kf_upload_set one = {.items = &search->upload_set.items[i], .count = 1};
+        int rc = kf_blob_client_send(&search->transfer->blob_client, &one, err);
+        if (rc == -E2BIG || rc == -EINVAL)
+            lose(search, &files->items[i], err->text);
+        else if (rc < 0)
+            return rc;
+    }
+    return 0;
+}
+
+/* Under a small quota, the later files may have evicted the earlier ones. */
+static int find_evicted(struct search *search, struct kf_files *files, struct kf_error *err)
+{
+    struct kf_transfer *transfer = search->transfer;
+    struct kf_blob_list list = {0};
+    KF_EACH (file, *files)
+        if (kf_file_has_blob(file))
+            *KF_PUSH(&transfer->arena, &list.blobs) = file->blob;
+    if (list.blobs.count < 2)
+        return 0;
+    int rc =
+        call(transfer, &transfer->arena, KF_MSG_BLOBS_MISSING, &kf_blob_list_table, &list, err);
+    for (size_t i = 0; rc == 0 && i < list.blobs.count; i++)
+        KF_EACH (file, *files)
+            if (kf_file_has_blob(file) && kf_hash_equal(file->blob, list.blobs.items[i]))
+                lose(search, file,
+                     "the coordinator has no room for it beside the job's other files; raise "
+                     "files_quota_gb in the inventory");
     return rc;
 }
 
 int kf_collect_artifacts(struct kf_transfer *transfer)
 {
-    struct kf_error *err = &transfer->err;
-    struct kf_upload_set upload_set = {0};
-    int rc;
+    struct search search = {.transfer = transfer};
+    struct kf_files files;
+    struct kf_error err;
     KF_EACH (wanted, transfer->globs)
-        if ((rc = add_matches(transfer, wanted, &upload_set)) < 0)
-            return rc;
-    if ((rc = kf_upload_set_seal(&transfer->arena, &upload_set, &transfer->files, err)) < 0)
-        return rc;
-    if (upload_set.count > MOST_ARTIFACTS)
-        return kf_fail(err, -E2BIG, "there are more than the limit of 10,000; fetch an archive");
-    return kf_blob_client_send(&transfer->blob_client, &upload_set, err);
+        add_matches(&search, wanted);
+    kf_map_done(&search.seen);
+    int rc = kf_upload_set_seal(&transfer->arena, &search.upload_set, &files, &err);
+    if (rc == 0) {
+        rc = kf_blob_client_send(&transfer->blob_client, &search.upload_set, &err);
+        if (rc == -E2BIG || rc == -EINVAL)
+            rc = send_singly(&search, &files, &err);
+    }
+    if (rc < 0 || (rc = find_evicted(&search, &files, &err)) < 0)
+        return kf_fail(&transfer->err, rc, "its files: %s", err.text);
+    transfer->files = files;
+    if (search.lost > 1)
+        return kf_wrap(&transfer->err, -EIO, "%zu files", search.lost);
+    return search.lost ? -EIO : 0;
 }

@@ -38,12 +38,15 @@ struct kf_transfer {
     struct kf_link *link;
     int64_t id;
     bool done;
+    bool uncached; /* the disk has no room for a second copy */
     struct kf_ring ring;
 };
 
 /* Sets host->transfers. */
 void kf_transfers_open(struct kf_agent_host *host);
 void kf_transfers_advance(struct kf_agent_host *host);
+/* For a full disk: removes the oldest files of the cache, for a few milliseconds. */
+void kf_transfers_shrink_cache(struct kf_agent_host *host);
 /* Every transfer must have been abandoned. Waits for their threads. */
 void kf_transfers_close(struct kf_agent_host *host);
 
@@ -57,6 +60,7 @@ void kf_transfer_abandon(struct kf_transfer **transfer);
 
 /* A transfer runs one of these two. The first gives a job its own copy of a workspace, from the
  * agent's cache or else from the coordinator. The second finds the files that a job brings back,
- * and sends them to the coordinator. */
+ * and sends them to the coordinator. If it fails, `err` names what did not arrive, and `files`
+ * still lists what did. */
 int kf_unpack_workspace(struct kf_transfer *transfer);
 int kf_collect_artifacts(struct kf_transfer *transfer);
