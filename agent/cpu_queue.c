@@ -21,11 +21,15 @@ static bool conflict(enum kf_cpu_use a, enum kf_cpu_use b)
            (KF_MAX(a, b) == KF_CPU_TIMED && KF_MIN(a, b) != KF_CPU_DRIVES_GPU);
 }
 
-static bool is_free_to_go(struct kf_ring *queue, const struct kf_cpu_ticket *ticket)
+static bool is_free_to_go(struct kf_ring *queue, struct kf_cpu_ticket *ticket)
 {
-    KF_RING_EACH (earlier, queue, struct kf_cpu_ticket, ring)
-        if (earlier == ticket || conflict(earlier->use, ticket->use))
-            return earlier == ticket;
+    KF_RING_EACH (earlier, queue, struct kf_cpu_ticket, ring) {
+        if (earlier == ticket)
+            break;
+        ticket->behind_alone = earlier->alone;
+        if (earlier->alone || ticket->alone || conflict(earlier->use, ticket->use))
+            return false;
+    }
     return true;
 }
 
@@ -36,11 +40,12 @@ static void leave(struct kf_cpu_ticket *ticket)
 }
 
 bool kf_cpu_queue_try(struct kf_ring *queue, struct kf_cpu_ticket *ticket, enum kf_cpu_use use,
-                      struct kf_agent_host *host)
+                      bool alone, struct kf_agent_host *host)
 {
-    if (kf_ring_empty(&ticket->ring) || ticket->use != use) {
+    if (kf_ring_empty(&ticket->ring) || ticket->use != use || ticket->alone != alone) {
         leave(ticket);
         ticket->use = use;
+        ticket->alone = alone;
         kf_ring_push_back(queue, &ticket->ring);
     }
     if (is_free_to_go(queue, ticket)) {

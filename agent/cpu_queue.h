@@ -1,5 +1,6 @@
 /* The order in which an agent's slots start their jobs, so that a job that is timed on the CPU has
- * it to itself. A slot goes ahead once no earlier ticket conflicts with its own. */
+ * it to itself, as has one that must run alone. A slot goes ahead once no earlier ticket conflicts
+ * with its own. */
 #pragma once
 
 #include "agent/base/host.h"
@@ -19,13 +20,15 @@ struct kf_cpu_ticket {
     struct kf_ring ring;
     bool used; /* the slot sets this when its job starts */
     enum kf_cpu_use use;
+    bool alone;         /* it conflicts with every other */
+    bool behind_alone;  /* such a one is in its way */
     int64_t waiting_ms; /* since when others are in its way; 0 if none is */
     int64_t expires_ms; /* when it lapses if the slot has no job for it */
 };
 
 /* Joins the queue, or keeps its place there. Gives whether the job may start. */
 bool kf_cpu_queue_try(struct kf_ring *queue, struct kf_cpu_ticket *ticket, enum kf_cpu_use use,
-                      struct kf_agent_host *host);
+                      bool alone, struct kf_agent_host *host);
 /* For a slot whose job has ended, or that has none to start. */
 void kf_cpu_queue_idle(struct kf_ring *queue, struct kf_cpu_ticket *ticket,
                        struct kf_agent_host *host);

@@ -31,6 +31,7 @@ void kf_slots_open(struct kf_slots *slots, struct kf_stack_set *stacks,
         slot->lock = (struct kf_device_lock){
             .name = slot->gpu ? slot->gpu->id : "cpu", .fd = -1, .gate_fd = -1};
     }
+    kf_readiness_open(&slots->readiness, host);
 }
 
 static bool avoids_foreign_processes(const struct kf_slots *slots)
@@ -38,26 +39,74 @@ static bool avoids_foreign_processes(const struct kf_slots *slots)
     return !slots->host->options->embedded && !slots->host->options->share;
 }
 
-const char *kf_slot_blocked(const struct kf_slots *slots, const struct kf_slot *slot,
-                            bool *ret_shareable)
+struct block {
+    enum kf_block_kind kind;
+    const char *why; /* NULL: there is none */
+};
+
+static bool is_nvidia(const struct kf_slot *slot)
 {
-    *ret_shareable = false;
+    return slot->gpu && slot->gpu->vendor == &kf_vendor_nvidia;
+}
+
+/* What no job may wait out in the slot's queue. */
+static struct block fault_of(const struct kf_slots *slots, const struct kf_slot *slot)
+{
     if (slot->gpu && slot->gpu->lost)
-        return "the driver has lost this GPU; reset it or reboot";
+        return (struct block){KF_BLOCK_GPU_LOST,
+                              "the driver has lost this GPU; reset it or reboot"};
+    if (is_nvidia(slot) && slots->readiness.gpus_unready)
+        return (struct block){KF_BLOCK_GPU_NOT_READY,
+                              "the GPUs are not ready (CUDA error 802); on a host with NVSwitch, "
+                              "nvidia-fabricmanager must be running"};
+    if (slots->readiness.disk_problem)
+        return (struct block){KF_BLOCK_DISK, slots->readiness.disk_problem};
+    return (struct block){KF_BLOCK_LOCK, slot->lock_problem};
+}
+
+static bool has_lasted(int64_t since_ms)
+{
+    return since_ms && kf_now_ms() - since_ms > SHORT_WAIT_MS;
+}
+
+static struct block block_of(const struct kf_slots *slots, const struct kf_slot *slot)
+{
+    const struct kf_cpu_ticket *ticket = &slot->ticket;
+    struct block fault = fault_of(slots, slot);
+    if (fault.why)
+        return fault;
     if (kf_spool_full(slots->attempts->spool))
-        return "the spool is full of results that the coordinator has not yet stored";
-    if (slot->lock_problem)
-        return slot->lock_problem;
-    if (slot->lingering_ms && kf_now_ms() - slot->lingering_ms > SHORT_WAIT_MS)
-        return "a process of an earlier job was killed but has not gone";
-    if (slot->waiting_ms && kf_now_ms() - slot->waiting_ms > SHORT_WAIT_MS)
-        return "another kfleet agent on this machine is using it";
-    if (slot->ticket.waiting_ms && kf_now_ms() - slot->ticket.waiting_ms > SHORT_WAIT_MS)
-        return slot->ticket.use >= KF_CPU_TIMED
-                   ? "a job that is timed on the CPU waits for this host's other jobs to end"
-                   : "another job is timed on this host's CPU, and needs it to itself";
-    *ret_shareable = slot->foreign_processes && avoids_foreign_processes(slots);
-    return *ret_shareable ? "another process is using it; --share runs there anyway" : NULL;
+        return (struct block){
+            KF_BLOCK_SPOOL_FULL,
+            "the spool is full of results that the coordinator has not yet stored"};
+    if (has_lasted(slot->lingering_ms))
+        return (struct block){KF_BLOCK_LINGERING_PROCESS,
+                              "a process of an earlier job was killed but has not gone"};
+    if (has_lasted(slot->waiting_ms))
+        return (struct block){KF_BLOCK_OTHER_AGENT,
+                              "another kfleet agent on this machine is using it"};
+    if (has_lasted(ticket->waiting_ms) && (ticket->alone || ticket->behind_alone))
+        return (struct block){KF_BLOCK_JOB_ALONE,
+                              "a job that was lost with its agent needs this host to itself"};
+    if (has_lasted(ticket->waiting_ms))
+        return (struct block){
+            KF_BLOCK_CPU_TIMING,
+            ticket->use >= KF_CPU_TIMED
+                ? "a job that is timed on the CPU waits for this host's other jobs to end"
+                : "another job is timed on this host's CPU, and needs it to itself"};
+    if (slot->foreign_processes && avoids_foreign_processes(slots))
+        return (struct block){KF_BLOCK_FOREIGN_PROCESS,
+                              "another process is using it; --share runs there anyway"};
+    return (struct block){0};
+}
+
+void kf_slot_describe_block(const struct kf_slots *slots, const struct kf_slot *slot,
+                            struct kf_slot_info *info)
+{
+    struct block block = block_of(slots, slot);
+    info->blocked = block.why;
+    info->block_kind = block.kind;
+    info->shareable = block.kind == KF_BLOCK_FOREIGN_PROCESS;
 }
 
 /* The offer that the attempt was assigned under, if it still stands. */
@@ -84,7 +133,7 @@ static struct kf_live_offer *standing_offer(const struct kf_execution *execution
 static bool may_stay(const struct kf_slots *slots, const struct kf_attempt *attempt)
 {
     const struct kf_slot *slot = attempt->slot;
-    return offer_for(attempt) && !slot->lock_problem && !(slot->gpu && slot->gpu->lost) &&
+    return offer_for(attempt) && !fault_of(slots, slot).why &&
            (!slot->foreign_processes || !avoids_foreign_processes(slots) ||
             attempt->assignment->share);
 }
@@ -197,10 +246,12 @@ static bool overlaps_probe(const struct kf_slots *slots, const struct kf_slot *s
 }
 
 /* Takes what a job of this kind needs before it starts: its turn at the CPU, and then the lock. */
-static bool take_device(struct kf_slots *slots, struct kf_slot *slot, const struct kf_kind *kind)
+static bool take_device(struct kf_slots *slots, struct kf_slot *slot, const struct kf_kind *kind,
+                        bool alone)
 {
     enum kf_cpu_use use = kf_cpu_use_of(kind, slot->gpu);
-    if (!kf_cpu_queue_try(&slots->cpu_queue, &slot->ticket, use, slots->host) ||
+    if ((is_nvidia(slot) && slots->readiness.gpus_in_doubt) ||
+        !kf_cpu_queue_try(&slots->cpu_queue, &slot->ticket, use, alone, slots->host) ||
         overlaps_probe(slots, slot, true))
         return false;
     return use == KF_CPU_UNTIMED || take_lock(slots, slot);
@@ -216,7 +267,8 @@ static bool have_same_variables(const struct kf_assignment *a, const struct kf_a
 
 static bool is_alike(const struct kf_attempt *a, const struct kf_attempt *b)
 {
-    return a->stack == b->stack && kf_hash_equal(a->assignment->env, b->assignment->env) &&
+    return !a->assignment->alone && !b->assignment->alone && a->stack == b->stack &&
+           kf_hash_equal(a->assignment->env, b->assignment->env) &&
            strcmp(a->assignment->kind, b->assignment->kind) == 0 &&
            have_same_variables(a->assignment, b->assignment);
 }
@@ -355,7 +407,7 @@ static void start_next(struct kf_slots *slots, struct kf_slot *slot)
     struct kf_attempt *attempt;
     while ((attempt = next_attempt(slot)) && !kf_spool_full(slots->attempts->spool)) {
         struct kf_live_offer *offer = offer_for(attempt);
-        if (offer && !take_device(slots, slot, offer->runner->kind))
+        if (offer && !take_device(slots, slot, offer->runner->kind, attempt->assignment->alone))
             return;
         count_if_due(slots, slot);
         if (offer && kf_now_ms() - offer->verified_ms > RECENT_MS)
@@ -379,7 +431,8 @@ static void settle(struct kf_slots *slots, struct kf_slot *slot, struct kf_execu
         kf_log(KF_LOG_INFO, "stack %s on slot %s is not as it was found; probing it again",
                offer->offer.stack, slot->name);
         kf_offer_reprobe(offer);
-        if (slot->gpu && execution.task->unlike_device && offer->gpu != slot->gpu) {
+        if (slot->gpu && (execution.task->cannot_open_gpu ||
+                          (execution.task->unlike_device && offer->gpu != slot->gpu))) {
             slot->gpu->apart = true;
             kf_stacks_plan(slots->stacks);
         }
@@ -393,17 +446,40 @@ static void settle(struct kf_slots *slots, struct kf_slot *slot, struct kf_execu
     kf_task_free(execution.task);
 }
 
-/* A failure may be the first sign of a pre-emption, and then the job is given back instead. */
-static bool is_held_back(struct kf_slots *slots, struct kf_execution *execution)
+static bool may_be_blameless(const struct kf_task *task)
 {
+    return !task->report.bad_input &&
+           (task->report.status == KF_STATUS_ERROR || task->report.status == KF_STATUS_CRASHED);
+}
+
+/* A failure may be the first sign of a pre-emption, or of GPUs that are not ready, and then the job
+ * is given back instead. */
+static bool is_held_back(struct kf_slots *slots, struct kf_slot *slot)
+{
+    struct kf_execution *execution = &slot->current;
     const struct kf_report *report = &execution->task->report;
-    if (!slots->host->options->signalled_together || report->bad_input ||
-        (report->status != KF_STATUS_ERROR && report->status != KF_STATUS_CRASHED))
+    if (!may_be_blameless(execution->task))
+        return false;
+    if (is_nvidia(slot) && !execution->doubts_gpus && !execution->held_until_ms &&
+        kf_suggests_unready_gpus(report->error, report->output)) {
+        execution->doubts_gpus = true;
+        kf_readiness_doubt_gpus(&slots->readiness);
+    }
+    if (execution->doubts_gpus && slots->readiness.gpus_in_doubt)
+        return true;
+    if (!slots->host->options->signalled_together)
         return false;
     execution->held_until_ms =
         execution->held_until_ms ? execution->held_until_ms : kf_now_ms() + HOLD_MS;
     kf_wake_at(slots->host, execution->held_until_ms);
     return kf_now_ms() < execution->held_until_ms;
+}
+
+static bool failed_by_host(struct kf_slots *slots, const struct kf_execution *execution)
+{
+    return may_be_blameless(execution->task) &&
+           ((execution->doubts_gpus && slots->readiness.gpus_unready) ||
+            (!execution->task->set_up && kf_readiness_blame_disk(&slots->readiness)));
 }
 
 /* Others may have the GPU while the job only builds. */
@@ -432,7 +508,11 @@ static void advance(struct kf_slots *slots, struct kf_slot *slot)
     else if (!slot->current.held_until_ms)
         advance_current(slots, slot);
     while (slot->current.task && slot->current.task->state != KF_TASK_RUNNING &&
-           !is_held_back(slots, &slot->current)) {
+           !is_held_back(slots, slot)) {
+        if (failed_by_host(slots, &slot->current)) {
+            kf_attempts_give_back(slots->attempts, abandon(slot));
+            return;
+        }
         struct kf_execution ended = leave(slot);
         /* A foreign process may have come before the members were timed. */
         if (ended.task->job.group_members.count)
@@ -445,9 +525,20 @@ static void advance(struct kf_slots *slots, struct kf_slot *slot)
     }
 }
 
+/* A probe that failed, or is about to, may have done so only because the host was not ready. */
+static void probe_again(struct kf_stack_set *stacks)
+{
+    KF_RING_EACH (stack, &stacks->stacks, struct kf_live_stack, ring)
+        KF_RING_EACH (offer, &stack->offers, struct kf_live_offer, ring)
+            if (offer->offer.problem || offer->probe)
+                kf_offer_reprobe(offer);
+}
+
 void kf_slots_advance(struct kf_slots *slots)
 {
     struct kf_agent_host *host = slots->host;
+    if (kf_readiness_advance(&slots->readiness))
+        probe_again(slots->stacks);
     KF_EACH (slot, *slots)
         advance(slots, slot);
     bool was_timing = host->timing_cpu;
@@ -456,8 +547,7 @@ void kf_slots_advance(struct kf_slots *slots)
         /* A command cannot wait long for its probe, so then the timed job starts again instead. */
         host->timing_cpu |= slot->current.task && slot->ticket.use >= KF_CPU_TIMED &&
                             kf_ring_empty(&slots->stacks->checks);
-        bool shareable;
-        const char *blocked = kf_slot_blocked(slots, slot, &shareable);
+        const char *blocked = block_of(slots, slot).why;
         host->state_changed |= blocked != slot->reported_block;
         slot->reported_block = blocked;
         if (host->offers_changed)
@@ -506,6 +596,7 @@ void kf_slots_stop(struct kf_slots *slots)
         give_back_stale(slots, slot, true);
         kf_executor_done(&slot->executor);
     }
+    kf_readiness_close(&slots->readiness);
 }
 
 void kf_slots_close(struct kf_slots *slots)

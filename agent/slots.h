@@ -17,11 +17,14 @@
  * 6. A job that is timed on the CPU waits for the probes that would disturb it. Only a command's
  *    check lets such a probe start meanwhile, and then the job is given back.
  * 7. The next job starts before the last is settled, but within the same kf_slots_advance. So when
- *    orders are obeyed, every running attempt is its slot's current one. */
+ *    orders are obeyed, every running attempt is its slot's current one.
+ * 8. No job starts on a host that is not ready. A job that failed for that reason is given back.
+ * 9. A job that must run alone has no group, and runs beside no other job of this agent. */
 #pragma once
 
 #include "agent/attempts.h"
 #include "agent/cpu_queue.h"
+#include "agent/readiness.h"
 #include "agent/stacks/stacks.h"
 #include "lib/host/devices/lock.h"
 
@@ -32,6 +35,7 @@ struct kf_execution {
     int64_t serial; /* of the offer that it started under */
     double started_ms;
     int64_t held_until_ms; /* until when its failure is held back; 0 if it has not failed */
+    bool doubts_gpus;      /* its failure has had the GPUs tested */
 };
 
 struct kf_slot {
@@ -58,6 +62,7 @@ struct kf_slots {
     struct kf_agent_host *host;
     struct kf_stack_set *stacks;
     struct kf_attempts *attempts;
+    struct kf_readiness readiness;
     struct kf_ring cpu_queue;
     bool report_now; /* an urgent job has ended, or a slot has nothing queued: report at once */
 };
@@ -74,6 +79,6 @@ void kf_slots_advance(struct kf_slots *slots);
 /* Once a second: looks for foreign processes, and releases idle workers. */
 void kf_slots_tick(struct kf_slots *slots);
 
-/* Why it takes no job now, or NULL. *ret_shareable is set if --share may use it all the same. */
-const char *kf_slot_blocked(const struct kf_slots *slots, const struct kf_slot *slot,
-                            bool *ret_shareable);
+/* Fills in why it takes no job now, if that is so. */
+void kf_slot_describe_block(const struct kf_slots *slots, const struct kf_slot *slot,
+                            struct kf_slot_info *info);

@@ -10,17 +10,9 @@ static const struct kf_field kf_stack_fields[] = {
 };
 KF_TABLE(kf_stack);
 
-const char *const kf_block_kind_names[] = {"other",
-                                           "foreign_process",
-                                           "other_agent",
-                                           "cpu_timing",
-                                           "lingering_process",
-                                           "spool_full",
-                                           "lock",
-                                           "gpu_lost",
-                                           "gpu_not_ready",
-                                           "disk",
-                                           NULL};
+const char *const kf_block_kind_names[] = {
+    "other", "foreign_process", "other_agent",   "cpu_timing", "lingering_process", "spool_full",
+    "lock",  "gpu_lost",        "gpu_not_ready", "disk",       "job_alone",         NULL};
 
 static const struct kf_field kf_slot_info_fields[] = {
     {KF_FIELD(kf_slot_info, name), .flags = KF_REQUIRED},

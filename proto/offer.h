@@ -34,6 +34,7 @@ enum kf_block_kind {
     KF_BLOCK_GPU_LOST,
     KF_BLOCK_GPU_NOT_READY,
     KF_BLOCK_DISK,
+    KF_BLOCK_JOB_ALONE,
     KF_BLOCK_KINDS,
 };
 extern const char *const kf_block_kind_names[KF_BLOCK_KINDS + 1]; /* NULL-terminated */

@@ -95,7 +95,7 @@ static bool is_empty_folder(const char *path)
 
 int kf_executor_make_scratch(struct kf_executor *executor, struct kf_error *err)
 {
-    int rc = executor->scratch_ready ? 0 : kf_make_folders(executor->scratch, 0700, err);
+    int rc = kf_make_folders(executor->scratch, 0700, err);
     executor->scratch_ready = rc == 0;
     return rc;
 }

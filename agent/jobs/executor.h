@@ -21,7 +21,7 @@ struct kf_executor {
     const struct kf_gpu *gpu; /* NULL: the CPU */
     const char *scratch;      /* absolute */
 
-    bool scratch_ready; /* it exists and is empty */
+    bool scratch_ready; /* it was made, and is empty */
     struct kf_worker *worker;
     struct kf_candidate candidates[KF_CANDIDATES];
     struct kf_supervisor *supervisor; /* of commands */

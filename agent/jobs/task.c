@@ -1,6 +1,8 @@
 #include "agent/jobs/task.h"
 
+#include "agent/readiness.h"
 #include "common/clock.h"
+#include "common/file.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "lib/host/python.h"
@@ -97,7 +99,8 @@ static bool advance_inward(struct kf_task *task)
         return true;
     }
     /* Another host may have the room, and no GPU is to blame. */
-    bool local = transfer->rc == -ENOSPC || transfer->rc == -EDQUOT;
+    bool local = kf_is_lack_of_room(transfer->rc);
+    task->set_up = false;
     const char *why =
         kf_arena_printf(&job->arena, "cannot set up the workspace: %s", transfer->err.text);
     kf_job_finish(job,
@@ -145,10 +148,9 @@ static bool advance_outward(struct kf_task *task)
     if (!files->outward || !kf_transfer_done(files->outward))
         return false;
     struct kf_report report = task->report;
-    if (files->outward->rc == 0) {
-        *(struct kf_files *)job->runner->kind->artifacts(files->result) = files->outward->files;
-    } else {
-        report.error = kf_arena_printf(&job->arena, "%s%scannot bring its files back: %s",
+    *(struct kf_files *)job->runner->kind->artifacts(files->result) = files->outward->files;
+    if (files->outward->rc < 0) {
+        report.error = kf_arena_printf(&job->arena, "%s%scannot bring back %s",
                                        report.error ? report.error : "", report.error ? "; " : "",
                                        files->outward->err.text);
         if (kf_status_is_answer(report.status))
@@ -211,7 +213,7 @@ static void begin_step(struct kf_task *task, enum kf_step step, kf_job_next *nex
 
 static void get_under_way(struct kf_task *task)
 {
-    task->under_way = true;
+    task->under_way = task->set_up = true;
     task->deadline_ms = kf_now_ms() + task->left_ms;
 }
 
@@ -469,6 +471,9 @@ static bool start_worker(struct kf_task *task)
         return crash_step(task, "no Python with PyTorch was found; install PyTorch, or name a "
                                 "Python that has it with --python or in the inventory");
     task->worker_starts++;
+    /* A worker imports from this file as it goes, and it may have been deleted. */
+    if (job->stack->server.ready)
+        kf_worker_archive(&job->arena, job->host->folder, NULL);
     int rc = kf_worker_start(&job->stack->server, job->gpu, asked_worker(task), &err);
     if (rc < 0)
         return crash_step(task, err.text);
@@ -493,6 +498,12 @@ static bool replace_worker(struct kf_task *task)
         why = job->stack->server.failure;
     } else if (task->worker_starts && worker->hello && worker->hello->error) {
         why = kf_arena_strdup(&job->arena, worker->hello->error);
+        /* Nothing of the job has run, so a probe of this GPU alone will fail too and say why. */
+        task->cannot_open_gpu = job->gpu && job->request && !task->set_up && !job->stack->base &&
+                                !job->stack->from_client &&
+                                !kf_suggests_unready_gpus(why, (struct kf_bytes){0});
+        if (task->cannot_open_gpu)
+            return end_as_mismatched(task);
     } else if (task->worker_starts >= MAX_WORKER_STARTS) {
         why = cause_of_death(job, worker);
     }

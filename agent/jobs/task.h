@@ -39,6 +39,8 @@ struct kf_task {
     struct kf_report report;
     struct kf_env found;
     bool unlike_device;    /* the mismatch: a worker started, but found something else */
+    bool cannot_open_gpu;  /* the mismatch: a worker could not start on the GPU */
+    bool set_up;           /* it got as far as a command or a question, with all its files */
     int64_t since_wall_ms; /* what it saw may have been loaded as early as this */
     enum kf_lock_use lock_use;
 

@@ -45,12 +45,46 @@ static void examine_environments(struct kf_arena *arena, const struct kf_fleet_s
     }
 }
 
+/* The other kinds of block pass by themselves, as jobs and processes end. */
+static const char *fix_for_block(const char *kind)
+{
+    static const char *const fixes[KF_BLOCK_KINDS] = {
+        [KF_BLOCK_LOCK] = "make the folder of locks writable, or set KFLEET_LOCK_DIR",
+        [KF_BLOCK_GPU_LOST] = "see what nvidia-smi says there",
+        [KF_BLOCK_GPU_NOT_READY] = "start Fabric Manager there; the host then comes back by itself",
+        [KF_BLOCK_DISK] =
+            "free some space there, or mend the disk; the host then comes back by itself",
+    };
+    int found = kind ? kf_enum_find(kf_block_kind_names, kind, strlen(kind)) : -1;
+    return found < 0 ? NULL : fixes[found];
+}
+
+/* Gives whether any slot is blocked by a fault. Slots that share one are named once. */
+static bool examine_blocks(struct kf_arena *arena, const struct kf_host_status *host,
+                           struct kf_host_findings *findings)
+{
+    const char *last = NULL;
+    KF_EACH (slot, host->slots) {
+        const char *fix = fix_for_block(slot->block_kind);
+        if (!fix || strcmp(slot->state, "blocked") != 0)
+            continue;
+        if (kf_text_equal(last, slot->reason))
+            findings->items[findings->count - 1].check = host->host;
+        else
+            *KF_PUSH(arena, findings) = (struct kf_host_finding){
+                kf_arena_printf(arena, "%s:%s", host->host, slot->slot), false, slot->reason, fix};
+        last = slot->reason;
+    }
+    return last;
+}
+
 static void examine_hosts(struct kf_arena *arena, const struct kf_fleet_status *status,
                           struct kf_host_findings *findings)
 {
     size_t sound = 0;
     KF_EACH (host, status->hosts) {
         bool away = strcmp(host->state, "offline") == 0 || strcmp(host->state, "absent") == 0;
+        bool blocked = examine_blocks(arena, host, findings);
         if (away)
             *KF_PUSH(arena, findings) = (struct kf_host_finding){
                 host->host, false, "its agent is not connected",
@@ -59,7 +93,7 @@ static void examine_hosts(struct kf_arena *arena, const struct kf_fleet_status *
             *KF_PUSH(arena, findings) =
                 (struct kf_host_finding){host->host, false, host->reason, NULL};
         else
-            sound++;
+            sound += !blocked;
         KF_EACH (slot, host->slots)
             if (strcmp(slot->state, "quarantined") == 0)
                 *KF_PUSH(arena, findings) = (struct kf_host_finding){

@@ -78,6 +78,7 @@ static void wait_again(struct kf_sched *sched, struct job *job)
 
 static bool give_up(struct kf_sched *sched, struct attempt *attempt)
 {
+    attempt->job->interrupted |= attempt->started;
     if (attempt->job->attempts < KF_MAX_ATTEMPTS)
         return false;
     struct kf_action *end = kf_act(sched, KF_DO_END, attempt->job);
@@ -310,6 +311,9 @@ void kf_sched_report(struct kf_sched *sched, struct kf_sched_host *host,
         job->attempts--; /* the limit was that of the job it took over from */
         wait_again(sched, job);
     } else if (report->status == KF_STATUS_CRASHED && job->attempts < KF_MAX_ATTEMPTS) {
+        job->failed_hosts[job->failed_hosts[0] != 0] = host->serial;
+        job->failed_ms = sched->now_ms;
+        job->interrupted |= report->interrupted;
         if (!report->interrupted)
             job->crashes[job->crashes[0].serial != 0] =
                 (struct crash){attempt->slot->serial, attempt->slot->streak};

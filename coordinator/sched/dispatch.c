@@ -8,6 +8,7 @@ enum {
     BUNCH_JOBS = 24,  /* that a slot holds once it has been given a bunch */
     REFILL_JOBS = 4,  /* that it has left when it is given the same flow's next */
     TURN_MS = 10000,  /* several times what it costs to start a process for other code */
+    RETRY_MS = 5000,  /* that a retry waits for another host */
     FIRST_SEARCHED = 16,
     MARGIN_MS = 5000, /* that an agent with a time limit needs to report */
 };
@@ -82,17 +83,50 @@ static bool has_time(const struct kf_sched *sched, const struct kf_sched_slot *s
     return !ends_ms || job->timeout_s * 1000 + MARGIN_MS <= (double)(ends_ms - sched->now_ms);
 }
 
+static bool must_run_alone(const struct job *job)
+{
+    return job->interrupted && job->attempts == KF_MAX_ATTEMPTS - 1;
+}
+
+static bool is_busy(const struct kf_sched_host *host)
+{
+    KF_EACH (slot, host->slots)
+        if ((*slot)->held)
+            return true;
+    return false;
+}
+
+/* The reasons against a slot, of which a later one outweighs all the earlier. */
+enum { HOST_IS_BUSY = 1, FAILED_ON_HOST = 2, CRASHED_ON_SLOT = 4 };
+
+static int host_objections(const struct kf_sched *sched, const struct job *job,
+                           const struct kf_sched_host *host)
+{
+    int failures = (job->failed_hosts[0] == host->serial) + (job->failed_hosts[1] == host->serial);
+    bool failed = failures > (sched->now_ms - job->failed_ms >= RETRY_MS);
+    return (failed ? FAILED_ON_HOST : 0) |
+           (must_run_alone(job) && is_busy(host) ? HOST_IS_BUSY : 0);
+}
+
+static int slot_objections(const struct job *job, const struct kf_sched_slot *slot)
+{
+    return crashed_on(job, slot) ? CRASHED_ON_SLOT : 0;
+}
+
 /* A retry goes elsewhere if it can, which also shows whether the job or the GPU is at fault. */
 static bool better_elsewhere(const struct kf_sched *sched, const struct job *job,
                              const struct kf_sched_slot *slot)
 {
-    if (!crashed_on(job, slot))
+    int here = host_objections(sched, job, slot->host) | slot_objections(job, slot);
+    if (!here)
         return false;
-    KF_RING_EACH (link, &job->flow->route->links, struct link, in_route)
+    KF_RING_EACH (link, &job->flow->route->links, struct link, in_route) {
+        int there = host_objections(sched, job, link->host);
         KF_EACH (other, link->host->slots)
-            if (!crashed_on(job, *other) && kf_link_serves(link, *other) &&
+            if ((there | slot_objections(job, *other)) < here && kf_link_serves(link, *other) &&
                 has_time(sched, *other, job))
                 return true;
+    }
     return false;
 }
 
@@ -300,6 +334,7 @@ static bool assign_next(struct kf_sched *sched, struct kf_sched_slot *slot)
     kf_attempt_new(sched, job, slot, new_token(sched));
     struct kf_action *assign = kf_act(sched, KF_DO_ASSIGN, job);
     assign->stack = choice.link->stack;
+    assign->alone = must_run_alone(job);
     assign->hurry = idle || job->flow->batch->urgent || job->attempt->bunched;
     return true;
 }

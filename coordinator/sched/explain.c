@@ -9,6 +9,8 @@ static struct kf_slot_status slot_status(const struct kf_sched_slot *slot)
                                     .gpu_id = slot->info->gpu_id,
                                     .queued = (int64_t)slot->held,
                                     .reason = kf_text_or(slot->hold, slot->info->blocked)};
+    if (slot->info->blocked)
+        status.block_kind = kf_block_kind_names[slot->info->block_kind];
     KF_RING_EACH (attempt, &slot->attempts, struct attempt, in_slot) {
         if (attempt->started) {
             status.job = KF_SOME_INT(attempt->job->id);

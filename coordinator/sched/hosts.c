@@ -54,6 +54,7 @@ struct kf_sched_host *kf_sched_add_host(struct kf_sched *sched, const struct kf_
     host->host.target = kf_arena_strdup(&host->arena, saved->target);
     host->host.online = host->host.unconfirmed = saved->online;
     host->host.seen_at = saved->seen_at;
+    host->serial = ++sched->serials;
     host->heard_ms = host->doubted_ms = sched->now_ms;
     kf_map_put_text(&sched->hosts, host->host.name, host);
     *KF_PUSH(&sched->arena, &sched->fleet.hosts) = &host->host;

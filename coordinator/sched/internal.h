@@ -72,7 +72,10 @@ struct job {
     struct kf_ring twins; /* a ring with no head */
     double timeout_s;
     struct crash crashes[KF_MAX_ATTEMPTS - 1];
+    uint32_t failed_hosts[KF_MAX_ATTEMPTS - 1]; /* their serials, whatever was to blame */
+    int64_t failed_ms;
     uint8_t attempts;
+    bool interrupted; /* an attempt of it was, or may have been, lost with its agent */
     bool answered;
     bool alone; /* it waited for an equal job in vain, and waits for no other */
 };

@@ -85,9 +85,9 @@ void kf_enqueue(struct kf_sched *sched, struct job *job, bool front)
         kf_ring_push_back(&sched->answered, &job->queue);
         return;
     }
-    struct kf_ring *queue = flow->batch->urgent      ? &flow->route->urgent
-                            : job->crashes[0].serial ? &flow->route->retries
-                                                     : &flow->waiting;
+    struct kf_ring *queue = flow->batch->urgent                        ? &flow->route->urgent
+                            : job->failed_hosts[0] || job->interrupted ? &flow->route->retries
+                                                                       : &flow->waiting;
     /* A slot that sleeps while jobs wait is full, and a retry is no reason to ask it again. */
     bool known_full = queue == &flow->route->retries && kf_route_job(flow->route);
     if (queue == &flow->waiting && !front && !kf_hash_is_zero(job->workspace))
@@ -151,7 +151,8 @@ void kf_sched_add(struct kf_sched *sched, const struct kf_sched_job *added)
                         .workspace = added->workspace,
                         .flow = flow_for(sched, added),
                         .timeout_s = added->timeout_s,
-                        .attempts = (uint8_t)added->attempts};
+                        .attempts = (uint8_t)added->attempts,
+                        .interrupted = added->attempts > added->started};
     job->flow->jobs++;
     kf_ring_push_back(&added->batch->jobs, &job->in_batch);
     if (added->batch->cancelled && !added->batch->cancelling.next)

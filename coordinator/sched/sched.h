@@ -17,7 +17,11 @@
  *    together. So does one of slow jobs that the agent reports as groupable. A slow job does not
  *    cost a slot its bunch, but slots that are idle get their share of it.
  * 4. Where a sweep that stays warm waits, a slot stays with the sweep that it chose for a turn of
- *    10 s of work, since a change of code costs seconds. Elsewhere a turn is one job or bunch. */
+ *    10 s of work, since a change of code costs seconds. Elsewhere a turn is one job or bunch.
+ * 5. A retry prefers another host, and failing that another slot. It waits 5 s for another host, or
+ *    without limit if it has failed on this one twice.
+ * 6. A job that was lost with its agent has the host to itself in its last attempt. So where one
+ *    job takes its agent down, and its neighbours with it, only that job fails. */
 #pragma once
 
 #include "common/ring.h"
@@ -66,6 +70,7 @@ struct kf_sched_host {
     void *user;
 
     /* Private. */
+    uint32_t serial;
     struct kf_arena arena, state_arena;
     int64_t last_session, received, sent;
     int64_t doubted_ms, probing_ms, ends_ms;
@@ -123,6 +128,7 @@ struct kf_action {
     const struct kf_report *report; /* the one that was passed in */
     enum kf_status status;
     const char *text;
+    bool alone; /* the job must run beside no other of its host */
     bool hurry; /* a slot stands idle, or soon will, until this is sent */
 };
 

@@ -2,7 +2,8 @@
 
 The file `version` in STAND_IN_TORCH is its PyTorch. The expression of a trace without inputs
 is executed as it is, and may change `reply`. So is the file `measure.py`, if it is there, for
-one with inputs. The file `environment.json` changes what it finds.
+one with inputs. The file `environment.json` changes what it finds, and `closed.ID` holds the
+error that opening that GPU gives.
 """
 
 from __future__ import annotations
@@ -29,6 +30,10 @@ class Worker:
     def start(self, channel: Any, order: dict[str, Any], variables: dict[str, str]) -> None:
         if order["device"] == "gpu" and self.version.endswith("+cpu"):
             channel.send({"error": "a CPU-only build"})
+            return
+        closed = FOLDER / f"closed.{order['gpu_id']}"
+        if closed.exists():
+            channel.send({"error": closed.read_text()})
             return
         found = {
             "pytorch_version": self.version,

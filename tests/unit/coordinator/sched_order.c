@@ -152,6 +152,31 @@ TEST(a_retry_does_not_wait_for_an_agent_that_has_no_time_for_it)
     assert_string_equal(nth(KF_DO_ASSIGN, 1).host->host.name, "a");
 }
 
+TEST(a_retry_waits_for_another_host_briefly_and_then_without_limit)
+{
+    add_host("b", 1, 0);
+    add_jobs(batch_of("bob", false), 1, 0, NULL);
+    settle();
+    add_host("a", 3, 0);
+    start(nth(KF_DO_ASSIGN, 0));
+    assert_string_equal(nth(KF_DO_ASSIGN, 0).host->host.name, "b");
+    add_jobs(batch_of("ann", false), 1, 0, NULL);
+    settle();
+    finish(nth(KF_DO_ASSIGN, 1), KF_STATUS_CRASHED, 10);
+    pass_time(4000);
+    assert_int_equal(asked[KF_DO_ASSIGN].count, 2);
+    pass_time(1000);
+    assert_string_equal(nth(KF_DO_ASSIGN, 2).host->host.name, "a");
+    assert_ptr_not_equal(nth(KF_DO_ASSIGN, 2).job.slot, nth(KF_DO_ASSIGN, 1).job.slot);
+
+    finish(nth(KF_DO_ASSIGN, 2), KF_STATUS_CRASHED, 10);
+    pass_time(600000);
+    assert_int_equal(asked[KF_DO_ASSIGN].count, 3);
+    finish(nth(KF_DO_ASSIGN, 0), KF_STATUS_OK, 10);
+    assert_string_equal(nth(KF_DO_ASSIGN, 3).host->host.name, "b");
+    assert_false(nth(KF_DO_ASSIGN, 3).alone);
+}
+
 static const char *reason(const struct kf_sched_batch *batch)
 {
     struct kf_waits waits = {0};
@@ -214,6 +239,7 @@ int main(void)
         SCHED_UNIT(work_behind_a_slow_job_is_taken_back_at_no_cost),
         SCHED_UNIT(a_drain_takes_back_all_but_the_running_job),
         SCHED_UNIT(a_retry_does_not_wait_for_an_agent_that_has_no_time_for_it),
+        SCHED_UNIT(a_retry_waits_for_another_host_briefly_and_then_without_limit),
         SCHED_UNIT(a_waiting_job_says_why),
         SCHED_UNIT(a_job_says_that_it_waits_for_an_equal_one),
     };
