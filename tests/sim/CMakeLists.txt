@@ -58,3 +58,5 @@ sim_mutant(drain_ignored routes.c "s/!slot->hold/true/" "drained slot")
 sim_mutant(limit_ignored dispatch.c "s/return !ends_ms/return true/" "out of time")
 sim_mutant(bunches_mixed dispatch.c "s/slot->held <= (flow == slot->turn/0 <= (flow == slot->turn/"
            "amid another")
+sim_mutant(never_alone dispatch.c "s/alone = must_run_alone(job)/alone = false/" "with a neighbour")
+sim_mutant(any_block_shared routes.c "s/slot->info->shareable && //" "blocked slot")

@@ -39,6 +39,11 @@ static void boot(struct sim *sim, struct agent *agent)
     bool limited = sim_chance(sim, 15) && !sim->calm && !sim->healed;
     agent->ends_ms = limited ? sim->now_ms + 5000 + sim_below(sim, 5000) : 0;
     agent->probing_until_ms = sim_chance(sim, 30) ? sim->now_ms + sim_below(sim, 500) : 0;
+    if (!sim->calm && !sim->healed && sim_chance(sim, 15)) {
+        TRACE(sim, "the GPUs of agent %d are not ready yet", agent->number);
+        agent->unready_until_ms = sim->now_ms + 1 + sim_below(sim, 2 * LEASE_MS);
+        agent->unready_kind = KF_BLOCK_GPU_NOT_READY;
+    }
     sim_recover_spool(sim, agent);
     sim_agent_greet(sim, agent);
 }
@@ -117,6 +122,8 @@ void sim_agent_step(struct sim *sim, struct agent *agent)
     if (!agent->alive)
         return;
     sim_run_slots(sim, agent);
+    if (!agent->alive)
+        return;
     bool leaving = agent->ends_ms && sim->now_ms >= agent->ends_ms;
     if (sim->now_ms - agent->heard_ms > SILENCE_MS)
         sim_agent_greet(sim, agent);

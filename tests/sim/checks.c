@@ -60,7 +60,8 @@ static void check_assignment(struct sim *sim, const struct kf_sched_job *job)
     const char *on = kf_text_or(sim_item(sim, row)->on, host->host.name);
     int id = (int)job->id, slot = sim_slot_number(job->slot->name);
     EXPECT(sim, !saved->drained && !saved->held[slot], "job %d went to a drained slot", id);
-    EXPECT(sim, !saved->state->slots.items[slot].blocked || sim_item(sim, row)->share,
+    const struct kf_slot_info *info = &saved->state->slots.items[slot];
+    EXPECT(sim, !info->blocked || (info->shareable && sim_item(sim, row)->share),
            "job %d went to a blocked slot", id);
     EXPECT(sim, !sim->server.open.batches[row->batch].cancelled, "job %d ran after a cancel", id);
     EXPECT(sim, kf_text_starts(on, "gpu") ? !slot : kf_text_ends(on, host->host.name),
@@ -135,6 +136,8 @@ static void check_job_action(struct sim *sim, const struct kf_action *action)
     EXPECT(sim, !row->final, "job %d went on after its final record", id);
     EXPECT(sim, job->attempts <= STARTS_PROMISED && job->attempts >= row->crashes,
            "too many starts of job %d: %d counted, %d crashed", id, job->attempts, row->crashes);
+    if (action->type == KF_DO_ASSIGN && row->interrupted && job->attempts == STARTS_PROMISED - 1)
+        EXPECT(sim, action->alone, "job %d may be lost with a neighbour in its last start", id);
     if (action->type == KF_DO_ASSIGN)
         check_assignment(sim, job);
     else if (action->type == KF_DO_END)
@@ -173,6 +176,7 @@ int64_t sim_before_report(struct sim *sim, int host, const struct kf_report *rep
     const struct run *run = report->result.data;
     if (run->request != sim_item(sim, row)->request || run->env != row->env)
         return 0;
+    row->interrupted |= report->interrupted;
     row->crashes += run->status == KF_STATUS_CRASHED;
     if (run->status == KF_STATUS_CRASHED && !report->interrupted &&
         sim_gpu_is_bad(sim, host, row->slot))

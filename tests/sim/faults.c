@@ -34,10 +34,12 @@ void sim_plan(struct sim *sim)
     sim->calm = sim_chance(sim, 25);
     sim->loss_pct = sim->calm ? 0 : PICK(sim, losses);
     sim->bad_host = sim_chance(sim, 30) ? sim_below(sim, HOSTS) : -1;
-    bool flaky = sim_chance(sim, 20);
+    bool flaky = sim_chance(sim, 20), deadly = !sim->calm && sim_chance(sim, 15);
     int lengths = 2 + sim_below(sim, KF_COUNT(lengths_ms) - 1);
     for (struct request *each = sim->requests; each < sim->requests + REQUESTS; each++) {
         each->nature = flaky && sim_chance(sim, 50) ? IS_FLAKY : PICK(sim, natures);
+        if (deadly && sim_chance(sim, 15))
+            each->nature = KILLS_AGENT;
         each->ms = lengths_ms[sim_below(sim, lengths)];
     }
     /* With few requests most jobs have an equal, and a long one gives a cancel time to land. */
@@ -128,7 +130,7 @@ static void disturb_coordinator(struct sim *sim)
 static void disturb_agent(struct sim *sim, struct agent *agent)
 {
     int64_t for_ms = a_while(sim);
-    switch (sim_below(sim, 7)) {
+    switch (sim_below(sim, 9)) {
     case 0:
         TRACE(sim, "agent %d is stopped for %lld ms", agent->number, (long long)for_ms);
         agent->wakes_ms = sim->now_ms + for_ms;
@@ -151,6 +153,17 @@ static void disturb_agent(struct sim *sim, struct agent *agent)
     case 4:
         if (agent->alive && sim->now_ms >= agent->wakes_ms)
             sim_agent_greet(sim, agent); /* its connection broke */
+        break;
+    case 5:
+        TRACE(sim, "the disk of agent %d is full", agent->number);
+        SAW(sim, UNREADY_HOST);
+        agent->unready_until_ms = sim->now_ms + for_ms;
+        agent->unready_kind = KF_BLOCK_DISK;
+        agent->state_due = true;
+        break;
+    case 6:
+        TRACE(sim, "the link of agent %d is slow", agent->number);
+        agent->slow_until_ms = sim->now_ms + for_ms;
         break;
     default:
         sim_agent_stop(sim, agent, for_ms);

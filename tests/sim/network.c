@@ -15,6 +15,21 @@ static bool is_cut_off(const struct sim *sim, int address)
     return address >= 0 && sim->now_ms < sim->agents[address].cut_until_ms;
 }
 
+/* When the message has left its sender. A slow link keeps the order, and a report takes long. */
+static int64_t departure_ms(struct sim *sim, const struct message *message)
+{
+    if (message->from < 0)
+        return sim->now_ms;
+    struct agent *agent = &sim->agents[message->from];
+    agent->link_free_ms = KF_MAX(agent->link_free_ms, sim->now_ms);
+    if (sim->now_ms < agent->slow_until_ms && message->type == UPDATE &&
+        message->update.reports.count) {
+        SAW(sim, SLOW_REPORT);
+        agent->link_free_ms += sim_below(sim, LEASE_MS / 2);
+    }
+    return agent->link_free_ms;
+}
+
 void sim_send(struct sim *sim, const struct message *message)
 {
     if (is_cut_off(sim, message->from) || is_cut_off(sim, message->to))
@@ -23,9 +38,10 @@ void sim_send(struct sim *sim, const struct message *message)
         TRACE(sim, "a message from %d to %d is dropped", message->from, message->to);
         return;
     }
+    int64_t sent_ms = departure_ms(sim, message);
     do {
         int64_t delay_ms = sim_chance(sim, sim->loss_pct) ? sim_below(sim, 2500) : 0;
-        *KF_PUSH(&sim->arena, &sim->post) = (struct letter){message, sim->now_ms + delay_ms};
+        *KF_PUSH(&sim->arena, &sim->post) = (struct letter){message, sent_ms + delay_ms};
     } while (sim_chance(sim, sim->loss_pct));
 }
 

@@ -50,7 +50,8 @@ static void assign(struct sim *sim, const struct kf_action *action)
         .slot = sim_slot_names[sim_slot_number(job->slot->name)],
         .timeout_s = job->timeout_s,
         .urgent = job->batch->urgent,
-        .share = job->share};
+        .share = job->share,
+        .alone = action->alone};
 }
 
 static void send_token(struct sim *sim, const struct kf_action *action)

@@ -32,7 +32,7 @@ enum defect { NO_DEFECT, SEND_EARLY, SAME_SEED, KEEP_SCHEDULER, FORGET_ATTEMPTS,
 #define SIGHTS(X) \
     X(CACHED) X(MOVED) X(SUPERSEDED) X(INHERITED) X(GIVEN_UP) X(QUARANTINED) X(TAKEN) \
     X(RECALLED) X(LOST_HOST) X(LATE_REPORT) X(GARBLED) X(REUSED_ID) X(FAILED_WRITE) \
-    X(BUNCH)
+    X(BUNCH) X(UNREADY_HOST) X(SLOW_REPORT) X(LOST_TOGETHER) X(RAN_ALONE) X(DAMAGED_ENTRY)
 /* clang-format on */
 #define AS_SIGHT(name) SAW_##name,
 enum sight { SIGHTS(AS_SIGHT) SIGHT_COUNT };
@@ -49,7 +49,7 @@ struct outcome {
     long seen[SIGHT_COUNT];
 };
 
-enum nature { PASSES, IS_WRONG, CRASHES, IS_FLAKY };
+enum nature { PASSES, IS_WRONG, CRASHES, IS_FLAKY, KILLS_AGENT };
 struct request {
     enum nature nature;
     int ms;
@@ -83,6 +83,7 @@ struct job_row {
     struct kf_hash token; /* zero: no attempt */
     int host, slot;
     bool started, final, superseded;
+    bool interrupted; /* its agent has reported that it stopped while the job ran */
     const struct run *run;
 };
 
@@ -149,6 +150,9 @@ struct agent {
     int64_t session, sent, received;
     int64_t wakes_ms, heard_ms, beat_ms, cut_until_ms;
     int64_t ends_ms, probing_until_ms, blocked_until_ms[SLOTS]; /* 0: it does not apply */
+    int64_t unready_until_ms; /* its disk is full, or its GPUs are not ready */
+    enum kf_block_kind unready_kind;
+    int64_t slow_until_ms, link_free_ms; /* while it is slow, a report holds up what follows it */
     struct kf_hashes returned;
     int count;
     struct holding held[MAX_HELD];

@@ -9,11 +9,14 @@ const struct kf_host_state *sim_agent_state(struct sim *sim, const struct agent 
         struct kf_slot_info slots[SLOTS];
         struct kf_offer offer;
     } *whole = KF_NEW(&sim->arena, struct whole);
-    for (int slot = 0; slot < SLOTS; slot++)
-        whole->slots[slot] =
-            (struct kf_slot_info){.name = sim_slot_names[slot],
-                                  .blocked = agent->blocked_until_ms[slot] ? "in use" : NULL,
-                                  .shareable = true};
+    for (int slot = 0; slot < SLOTS; slot++) {
+        bool unready = agent->unready_until_ms;
+        whole->slots[slot] = (struct kf_slot_info){
+            .name = sim_slot_names[slot],
+            .blocked = unready || agent->blocked_until_ms[slot] ? "blocked" : NULL,
+            .shareable = !unready,
+            .block_kind = unready ? agent->unready_kind : KF_BLOCK_FOREIGN_PROCESS};
+    }
     whole->offer = (struct kf_offer){.stack = "main",
                                      .kind = sim->kind->name,
                                      .method = sim->kind->method,
@@ -75,7 +78,8 @@ static enum kf_status fate(struct sim *sim, const struct run *run)
 {
     const struct request *request = &sim->requests[run->request];
     int *unproven = &sim->witness.unproven[run->host][run->slot];
-    if (sim_gpu_is_bad(sim, run->host, run->slot) || request->nature == CRASHES)
+    if (sim_gpu_is_bad(sim, run->host, run->slot) || request->nature == CRASHES ||
+        request->nature == KILLS_AGENT)
         return KF_STATUS_CRASHED;
     /* A sound GPU is one that passes something between any two crashes by chance. */
     if (request->nature == IS_FLAKY && !*unproven && sim_chance(sim, 70)) {
@@ -97,6 +101,8 @@ static void start(struct sim *sim, const struct agent *agent, struct holding *ho
                         .serial = ++sim->witness.runs,
                         .timeout_s = holding->assignment.timeout_s};
     run->status = fate(sim, run);
+    if (holding->assignment.alone)
+        SAW(sim, RAN_ALONE);
     holding->disturbed = sim_chance(sim, 5);
     holding->began_ms = sim->now_ms;
     holding->ends_ms =
@@ -113,7 +119,33 @@ static bool must_return(const struct agent *agent, const struct holding *holding
     if (agent->probing_until_ms ||
         !kf_hash_equal(holding->assignment.env, sim_env_hash(agent->env)))
         return true;
+    /* Some had started, and failed as they were set up. */
+    if (agent->unready_until_ms && (!holding->run || holding->run->serial % 2))
+        return true;
     return !holding->run && agent->blocked_until_ms[holding->slot] && !holding->assignment.share;
+}
+
+static bool is_running(const struct holding *holding)
+{
+    return holding->run && !holding->done;
+}
+
+/* Nothing starts beside a job that must run alone. */
+static bool must_wait(const struct agent *agent, const struct holding *next)
+{
+    for (const struct holding *each = agent->held; each < agent->held + agent->count; each++)
+        if (is_running(each) && (each->assignment.alone || next->assignment.alone))
+            return true;
+    return false;
+}
+
+/* As in a pod, where a job that runs out of memory has the whole container killed. */
+static void kill_agent(struct sim *sim, struct agent *agent, const struct holding *culprit)
+{
+    for (const struct holding *each = agent->held; each < agent->held + agent->count; each++)
+        if (each != culprit && is_running(each))
+            SAW(sim, LOST_TOGETHER);
+    sim_agent_stop(sim, agent, 200);
 }
 
 static void run_slot(struct sim *sim, struct agent *agent, int slot)
@@ -124,12 +156,16 @@ static void run_slot(struct sim *sim, struct agent *agent, int slot)
             continue;
         if (each->run && sim->now_ms < each->ends_ms)
             return;
+        if (each->run && sim->requests[each->run->request].nature == KILLS_AGENT) {
+            kill_agent(sim, agent, each);
+            return;
+        }
         if (each->run)
             each->done = true;
         else if (!next || (each->assignment.urgent && !next->assignment.urgent))
             next = each;
     }
-    if (next)
+    if (next && !must_wait(agent, next))
         start(sim, agent, next);
 }
 
@@ -144,10 +180,11 @@ static void expire(const struct sim *sim, struct agent *agent, int64_t *until_ms
 void sim_run_slots(struct sim *sim, struct agent *agent)
 {
     expire(sim, agent, &agent->probing_until_ms);
+    expire(sim, agent, &agent->unready_until_ms);
     for (int i = agent->count; i--;)
         if (must_return(agent, &agent->held[i]))
             give_back(sim, agent, &agent->held[i]);
-    for (int slot = 0; slot < SLOTS; slot++) {
+    for (int slot = 0; slot < SLOTS && agent->alive; slot++) {
         expire(sim, agent, &agent->blocked_until_ms[slot]);
         run_slot(sim, agent, slot);
     }
@@ -158,6 +195,18 @@ void sim_recover_spool(struct sim *sim, struct agent *agent)
     if (agent->count && sim_chance(sim, 25)) {
         TRACE(sim, "agent %d has lost its spool's tail", agent->number);
         agent->count = sim_below(sim, agent->count);
+    }
+    /* If the report is the damaged entry, the mark of the job's start is what remains. */
+    if (agent->count && sim_chance(sim, 25)) {
+        struct holding *holding = &agent->held[sim_below(sim, agent->count)];
+        TRACE(sim, "agent %d finds the entry of job %d damaged", agent->number, holding->job);
+        SAW(sim, DAMAGED_ENTRY);
+        if (holding->done) {
+            holding->run = kf_arena_copy(&sim->arena, holding->run, sizeof *holding->run);
+            holding->done = false;
+        } else {
+            drop(agent, holding);
+        }
     }
     for (int i = agent->count; i--;) {
         struct holding *holding = &agent->held[i];

@@ -113,7 +113,7 @@ static void place(struct sim *sim, int64_t id, struct job_row row, int env)
         if (tables->jobs == MAX_JOBS)
             abort();
         id = ++tables->jobs;
-        row.attempts = row.crashes = 0;
+        row.attempts = row.crashes = row.interrupted = false;
     }
     row.env = env;
     tables->rows[id - 1] = row;
