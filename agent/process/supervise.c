@@ -259,6 +259,8 @@ int kf_supervise_main(int argc, char **argv)
         wait_and_kill(signals, &(struct child){.pid = (pid_t)pid});
     else
         run_commands(signals);
+    /* A SIGCONT would cancel the stop that the leak checker waits for as we exit. */
+    ioctl(KF_SUPERVISOR_FD, FIOASYNC, &(int){0});
     close(signals);
     return 0;
 }
