@@ -94,17 +94,6 @@ static bool advance_disk(struct kf_readiness *readiness)
     return true;
 }
 
-bool kf_suggests_unready_gpus(const char *error, struct kf_bytes output)
-{
-    static const char *const signs[] = {"system not yet initialized", "SystemNotReady",
-                                        "SYSTEM_NOT_READY", "rror 802"};
-    for (size_t i = 0; i < KF_COUNT(signs); i++)
-        if ((error && strstr(error, signs[i])) ||
-            (output.size && memmem(output.data, output.size, signs[i], strlen(signs[i]))))
-            return true;
-    return false;
-}
-
 /* In another process, since CUDA remembers its first answer and may hang. */
 static void start_gpu_test(struct kf_readiness *readiness)
 {

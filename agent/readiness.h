@@ -24,7 +24,5 @@ bool kf_readiness_advance(struct kf_readiness *readiness);
 
 /* After a job could not be set up: tests the disk at once, and gives whether it is at fault. */
 bool kf_readiness_blame_disk(struct kf_readiness *readiness);
-/* Whether a failed job's words suggest that the GPUs are not ready. */
-bool kf_suggests_unready_gpus(const char *error, struct kf_bytes output);
 /* Has the GPUs tested. */
 void kf_readiness_doubt_gpus(struct kf_readiness *readiness);

@@ -1,6 +1,5 @@
 #include "agent/jobs/task.h"
 
-#include "agent/readiness.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/json.h"
@@ -479,6 +478,17 @@ static bool start_worker(struct kf_task *task)
         return crash_step(task, err.text);
     (*asked_worker(task))->capture.sink = &job->log;
     task->since_wall_ms = KF_MIN(task->since_wall_ms, job->stack->server.started_wall_ms);
+    return false;
+}
+
+bool kf_suggests_unready_gpus(const char *error, struct kf_bytes output)
+{
+    static const char *const signs[] = {"system not yet initialized", "SystemNotReady",
+                                        "SYSTEM_NOT_READY", "rror 802"};
+    for (size_t i = 0; i < KF_COUNT(signs); i++)
+        if ((error && strstr(error, signs[i])) ||
+            (output.size && memmem(output.data, output.size, signs[i], strlen(signs[i]))))
+            return true;
     return false;
 }
 

@@ -71,3 +71,6 @@ void kf_task_return_lock(struct kf_task *task);
 void kf_task_vacate(struct kf_task *task);
 /* Vacates if need be. Takes NULL. */
 void kf_task_free(struct kf_task *task);
+
+/* Whether a failed job's words suggest that the GPUs are not ready. */
+bool kf_suggests_unready_gpus(const char *error, struct kf_bytes output);

@@ -234,8 +234,9 @@ def test_a_stopped_supervisor_still_ends_its_job(agent, kind, end):
     else:
         assign_script(agent, kind, script)
         agent.await_file("pid")
+        pids = mark.read_text(), supervisor_of(mark.read_text())
         agent.kill()
-        until(lambda: not is_running(mark.read_text()), seconds=30)
+        until(lambda: not any(map(is_running, pids)), seconds=30)
 
 
 def test_a_job_may_end_while_its_supervisor_is_stopped(agent):
