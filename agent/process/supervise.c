@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "common/variables.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -41,6 +42,8 @@ struct kf_order kf_order_of(struct kf_invocation launch)
     return (struct kf_order){launch.words, launch.variables, launch.folder,
                              .container = launch.container};
 }
+
+enum { GRACE_MS = 1000 }; /* between a job's SIGTERM and the agent's own, at most */
 
 struct child {
     pid_t pid; /* 0 once it has been reaped */
@@ -118,6 +121,16 @@ static void kill_all(int signals)
     kill_until_none_is_left(signals, &(struct child){0});
 }
 
+/* Whether the job died of SIGTERM, or we got one too, as when a machine shuts down. */
+static bool was_terminated(int status)
+{
+    sigset_t term;
+    sigemptyset(&term);
+    sigaddset(&term, SIGTERM);
+    return sigtimedwait(&term, NULL, &(struct timespec){0}) == SIGTERM ||
+           (WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128) == SIGTERM;
+}
+
 static void wait_and_kill(int signals, struct child *child)
 {
     bool left = child->pid != 0, dismissed = false;
@@ -125,6 +138,9 @@ static void wait_and_kill(int signals, struct child *child)
         dismissed = await(signals, KF_SUPERVISOR_FD, -1) && !pass_on_signal(child->pid);
     if (left)
         kill_until_none_is_left(signals, child);
+    /* The agent's SIGTERM may be about to come, and then it dismisses us and gives the job back. */
+    if (was_terminated(child->ending.status))
+        poll(&(struct pollfd){.fd = KF_SUPERVISOR_FD, .events = POLLRDHUP}, 1, GRACE_MS);
     send(KF_SUPERVISOR_FD, &child->ending, sizeof child->ending, MSG_NOSIGNAL);
 }
 
@@ -133,6 +149,7 @@ static int exec_command(char **argv, char **envp, const struct kf_order *order)
     const char *folder = order->folder;
     sigset_t none;
     sigemptyset(&none);
+    prctl(PR_SET_PDEATHSIG, (long)SIGKILL); /* in case the agent is killed along with us */
     if (order->joined && dup2(STDOUT_FILENO, STDERR_FILENO) < 0)
         return errno;
     if (setsid() >= 0 && (!folder || chdir(folder) == 0) && !sigprocmask(SIG_SETMASK, &none, NULL))
@@ -217,6 +234,25 @@ static int print_sha256(const char *path)
     return got < 0 || puts(sodium_bin2hex(hex, sizeof hex, digest, sizeof digest)) < 0;
 }
 
+/* Any other failure may not be a job's too, since a stack can bring its own libcuda. */
+static int test_cuda(void)
+{
+    enum { SYSTEM_NOT_READY = 802 };
+    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    void *symbol = library ? dlsym(library, "cuInit") : NULL;
+    int (*init)(unsigned flags);
+    memcpy(&init, &symbol, sizeof init);
+    return symbol && init(0) == SYSTEM_NOT_READY ? KF_EXIT_CUDA_NOT_READY : 0;
+}
+
+/* If we are stopped, the kernel continues us as soon as the agent speaks, dismisses us or dies. */
+static void continue_on_input(void)
+{
+    fcntl(KF_SUPERVISOR_FD, F_SETOWN, getpid());
+    fcntl(KF_SUPERVISOR_FD, F_SETSIG, SIGCONT);
+    ioctl(KF_SUPERVISOR_FD, FIOASYNC, &(int){1});
+}
+
 /* Only the agent ends a supervisor: a signal meant for a job must not set that job free. */
 static int take_signals(void)
 {
@@ -241,6 +277,8 @@ int kf_supervise_main(int argc, char **argv)
     bool inside = argc == 3 && kf_text_equal(argv[0], "inside");
     if (inside && kf_container_enter(argv[1], argv[2]) < 0)
         _exit(1);
+    if (argc == 1 && kf_text_equal(argv[0], "cuda"))
+        return test_cuda();
     int64_t pid = 0;
     bool worker = argc == 2 && kf_text_equal(argv[0], "worker") && kf_parse_int(argv[1], &pid);
     if (!worker && !inside && !(argc == 1 && kf_text_equal(argv[0], "commands"))) {
@@ -252,10 +290,13 @@ int kf_supervise_main(int argc, char **argv)
         perror("kfleet: cannot supervise");
         return 1;
     }
+    continue_on_input();
     if (worker)
         wait_and_kill(signals, &(struct child){.pid = (pid_t)pid});
     else
         run_commands(signals);
+    /* A SIGCONT would cancel the stop that the leak checker waits for as we exit. */
+    ioctl(KF_SUPERVISOR_FD, FIOASYNC, &(int){0});
     close(signals);
     return 0;
 }
