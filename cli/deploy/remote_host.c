@@ -173,7 +173,7 @@ int kf_remote_host_check(struct kf_remote_host *remote, struct kf_error *err)
     if (rc == 0)
         rc = check_gpus(remote, err);
     KF_EACH (stack, rollout->target->stacks)
-        if (rc == 0 && stack->python)
+        if (rc == 0 && stack->python && !stack->image)
             rc = check_stack(remote, stack, err);
     return rc;
 }

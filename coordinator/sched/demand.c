@@ -33,7 +33,9 @@ static size_t slots_for(const struct route *route, const char *target, bool know
             slots += kf_link_has(link, *slot);
         return slots;
     }
-    return !known && (kf_hash_is_zero(route->env) || kf_selector_names_place(&route->selector));
+    /* With no link, the agent that had its environment left before it could be remembered. */
+    return !known && (kf_hash_is_zero(route->env) || kf_selector_names_place(&route->selector) ||
+                      kf_ring_empty(&route->links));
 }
 
 /* `job` stands for `count` of them, since none behind it can go first. */

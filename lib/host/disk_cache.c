@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 enum { MAX_ENTRIES = 512 };
+/* An entry starts with a byte that msgpack never uses, and a checksum. Those of 0.1.0 do not. */
+enum { MARK = 0xc1, HEAD = 1 + sizeof(struct kf_hash) };
 
 static const char *path_of(struct kf_arena *arena, const struct kf_disk_cache_entry *entry)
 {
@@ -18,8 +20,15 @@ static const char *path_of(struct kf_arena *arena, const struct kf_disk_cache_en
 bool kf_disk_cache_load(struct kf_arena *arena, const struct kf_disk_cache_entry *entry, void *ret)
 {
     struct kf_bytes packed;
-    return kf_file_read(arena, path_of(arena, entry), 16 * KF_MIB, &packed, NULL) == 0 &&
-           kf_unpack(arena, entry->table, packed, KF_REFUSE_UNKNOWN, ret, NULL) == 0;
+    if (kf_file_read(arena, path_of(arena, entry), 16 * KF_MIB, &packed, NULL) < 0)
+        return false;
+    const unsigned char *bytes = packed.data;
+    if (packed.size > HEAD && bytes[0] == MARK) {
+        packed = (struct kf_bytes){bytes + HEAD, packed.size - HEAD};
+        if (memcmp(kf_hash_of(packed.data, packed.size).bytes, bytes + 1, HEAD - 1) != 0)
+            return false;
+    }
+    return kf_unpack(arena, entry->table, packed, KF_REFUSE_UNKNOWN, ret, NULL) == 0;
 }
 
 static void make_room(const char *subfolder)
@@ -51,7 +60,12 @@ void kf_disk_cache_save(const struct kf_disk_cache_entry *entry, const void *rec
     const char *path = path_of(&arena, entry), *subfolder = kf_path_folder(&arena, path);
     if (kf_make_folders(subfolder, 0700, NULL) == 0) {
         make_room(subfolder);
-        kf_file_write(path, kf_pack(&arena, entry->table, record), 0600, NULL);
+        struct kf_bytes packed = kf_pack(&arena, entry->table, record);
+        struct kf_buf whole = {0};
+        kf_buf_putc(&whole, (char)MARK);
+        kf_buf_add(&whole, kf_hash_of(packed.data, packed.size).bytes, HEAD - 1);
+        kf_buf_add(&whole, packed.data, packed.size);
+        kf_file_write(path, kf_buf_finish(&whole, &arena), 0600, NULL);
     }
     kf_arena_done(&arena);
 }
