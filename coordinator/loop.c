@@ -7,7 +7,9 @@
  *
  * 1. No reply or order is sent before the changes made ahead of it are on disk.
  * 2. If a commit fails, memory is ahead of the disk, and is dropped as in a crash. Queued replies
- *    become "busy". Until a retry loads it again, only calls that read are served.
+ *    become "busy", or errors if the file is damaged or gone, which asking again cannot mend. Until
+ *    a retry loads it again, only prunes and calls that read are served. No failure of the store
+ *    ends it, except that an embedded one whose files have gone makes way for a new one.
  * 3. A turn that leaves no change to write commits at once, which costs no disk sync.
  * 4. A change waits at most GATHER_MS for others to share its sync. With hurry, which every tick
  *    sets too, it waits only until the rest after the last write is over.
@@ -29,6 +31,7 @@
 #include "coordinator/fleet/fleet.h"
 #include "coordinator/http/http.h"
 #include "coordinator/slurm/slurm.h"
+#include "coordinator/store/damage.h"
 
 #include <event2/event.h>
 #include <malloc.h>
@@ -53,6 +56,7 @@ struct loop {
     bool idle, agent_runs;   /* as of the last tick */
     int64_t commit_ms;       /* when the open changes are due; 0 if there are none */
     int64_t rested_ms;       /* when the rest after the last write ends */
+    bool recovering;         /* the store will be back in a moment, so messages wait */
     int64_t tick_ms, retry_ms;
     int64_t stop_ms; /* when the local agent's time runs out; 0 unless it is stopping */
 };
@@ -67,7 +71,7 @@ static void unload(struct loop *loop)
     kf_batches_unload(loop->batches);
 }
 
-static int load(struct loop *loop, struct kf_error *err)
+static int load_once(struct loop *loop, struct kf_error *err)
 {
     struct kf_core *core = &loop->core;
     core->sched = kf_sched_new(kf_hash_random(), core->inventory->lease_ms, kf_now_ms());
@@ -79,6 +83,15 @@ static int load(struct loop *loop, struct kf_error *err)
     kf_counters_settle(&core->counters, rc == 0);
     if (rc < 0)
         unload(loop);
+    return rc;
+}
+
+static int load(struct loop *loop, struct kf_error *err)
+{
+    int rc;
+    do
+        rc = load_once(loop, err);
+    while (rc == -EAGAIN);
     return rc;
 }
 
@@ -164,10 +177,17 @@ static bool commit_is_due(struct loop *loop, int64_t turn_ms)
     return kf_now_ms() >= loop->commit_ms;
 }
 
-/* Only a damaged store is a failure, here and in recover. */
-static int commit(struct loop *loop, struct kf_error *err)
+static void note_trouble(struct kf_core *core, const struct kf_error *err)
+{
+    if (strcmp(core->trouble.text, err->text) != 0)
+        kf_log(KF_LOG_ERROR, "%s", err->text);
+    core->trouble = *err;
+}
+
+static void commit(struct loop *loop)
 {
     struct kf_core *core = &loop->core;
+    struct kf_error err;
     kf_save_batches(loop->batches);
     loop->backlog |= kf_answer_watchers(loop->batches);
     kf_answer_stack_waits(loop->fleet, false);
@@ -175,7 +195,7 @@ static int commit(struct loop *loop, struct kf_error *err)
         kf_seal_orders(core, agent);
     int64_t started_ms = kf_now_ms();
     bool writes = kf_store_has_changes(core->store);
-    int rc = kf_store_commit(core->store, err);
+    int rc = kf_store_commit(core->store, &err);
     kf_counters_settle(&core->counters, rc == 0);
     if (writes) {
         int64_t took_ms = kf_now_ms() - started_ms;
@@ -183,30 +203,45 @@ static int commit(struct loop *loop, struct kf_error *err)
         kf_histogram_add(&core->counters.commits, (double)took_ms);
     }
     if (rc < 0) {
-        kf_log(KF_LOG_ERROR, "%s", err->text);
-        core->trouble = *err;
+        note_trouble(core, &err);
+        /* The last retry's time is still set, so damage that is met again and again is paced. */
+        if (rc == -EAGAIN || rc == -EBUSY)
+            loop->retry_ms = 0;
+        else if (rc != -EUCLEAN && core->sched)
+            loop->retry_ms = kf_now_ms() + RETRY_MS;
         unload(loop);
         /* Asked again, a call that only reads is served, and any other is told why not. */
-        kf_listener_fail(core->listener, &(struct kf_refusal){"busy", err->text});
+        bool lasting = rc == -EUCLEAN || rc == -ENODEV;
+        kf_listener_fail(core->listener,
+                         &(struct kf_refusal){lasting ? "failed" : "busy", err.text});
         kf_load_keys(core);
-        loop->retry_ms = kf_now_ms() + RETRY_MS;
+        if (rc == -ENODEV && !core->inventory_path && !loop->stop_ms)
+            loop->stop_ms = kf_now_ms() + FAREWELL_MS;
     }
     kf_listener_flush(core->listener);
     kf_arena_reset(&core->held);
     kf_arena_reset(&core->scratch);
     core->hurry = false;
     loop->commit_ms = 0;
-    return rc == -EUCLEAN ? rc : 0;
 }
 
-static int recover(struct loop *loop, struct kf_error *err)
+static void recover(struct loop *loop)
 {
     struct kf_core *core = &loop->core;
-    int rc = kf_store_try_writing(core->store, err);
-    if (rc == 0 && (rc = load(loop, err)) == 0)
+    struct kf_error err;
+    kf_store_commit(core->store, NULL); /* what was read since the last turn may have failed */
+    int rc = kf_store_try_writing(core->store, &err);
+    core->made_room = false;
+    loop->recovering = rc == -EINPROGRESS || rc == -EBUSY;
+    if (loop->recovering)
+        return;
+    if (rc == 0 && load(loop, &err) == 0) {
         kf_log(KF_LOG_INFO, "the store can be written again");
+        *core->trouble.text = '\0';
+    } else {
+        note_trouble(core, &err);
+    }
     loop->retry_ms = kf_now_ms() + RETRY_MS;
-    return rc == -EUCLEAN ? rc : 0;
 }
 
 static void tick(struct loop *loop)
@@ -216,7 +251,9 @@ static void tick(struct loop *loop)
     kf_notify_alive();
     kf_file_service_tick(loop->files);
     kf_http_tick(loop->http);
+    kf_store_tick(core->store);
     if (core->sched) {
+        kf_store_check_files(core->store, NULL);
         kf_drop_abandoned_batches(loop->batches);
         kf_slurm_tick(loop->slurm);
         kf_joined_agents_tick(core);
@@ -232,12 +269,12 @@ static void tick(struct loop *loop)
     loop->agent_runs = kf_local_agent_tick(loop->fleet, !loop->stop_ms);
 }
 
-static int turn(struct loop *loop, struct kf_error *err)
+static void turn(struct loop *loop)
 {
     struct kf_core *core = &loop->core;
     int64_t now = kf_now_ms();
-    if (!core->sched && now >= loop->retry_ms && recover(loop, err) < 0)
-        return -EUCLEAN;
+    if (!core->sched && (now >= loop->retry_ms || core->made_room))
+        recover(loop);
     if (core->sched) {
         kf_sched_advance(core->sched, kf_now_ms());
         kf_perform(core);
@@ -246,8 +283,10 @@ static int turn(struct loop *loop, struct kf_error *err)
         reload(loop);
     if (loop->handshakes)
         kf_listener_admit(core->listener);
-    loop->reload = loop->handshakes = loop->backlog = false;
-    read_messages(loop);
+    loop->reload = loop->handshakes = false;
+    loop->backlog = loop->recovering;
+    if (!loop->recovering)
+        read_messages(loop);
     if (core->sched)
         schedule(loop);
     if (now >= loop->tick_ms || loop->stop_ms) {
@@ -255,7 +294,8 @@ static int turn(struct loop *loop, struct kf_error *err)
         tick(loop);
         core->hurry = true;
     }
-    return commit_is_due(loop, now) ? commit(loop, err) : 0;
+    if (commit_is_due(loop, now))
+        commit(loop);
 }
 
 static void on_event(evutil_socket_t fd, short what, void *context)
@@ -293,15 +333,15 @@ static void watch_events(struct loop *loop)
     mask_hangups(SIG_UNBLOCK);
 }
 
-static int run(struct loop *loop, struct kf_error *err)
+static void run(struct loop *loop)
 {
     struct kf_core *core = &loop->core;
     for (;;) {
         /* One more turn after the agent has gone reads its farewell. */
         bool last = loop->stop_ms && (!loop->agent_runs || kf_now_ms() > loop->stop_ms);
-        int rc = turn(loop, err);
-        if (rc < 0 || last)
-            return rc;
+        turn(loop);
+        if (last)
+            return;
         int64_t due = loop->commit_ms ? loop->commit_ms : loop->tick_ms;
         int64_t wait_ms = loop->stop_ms ? 2 : KF_MAX(due - kf_now_ms(), 0);
         if (loop->backlog || kf_listener_busy(core->listener))
@@ -324,6 +364,24 @@ static int check_keys(const struct kf_core *core, struct kf_error *err)
                    folder, path);
 }
 
+static int open_store(struct loop *loop, struct kf_error *err)
+{
+    struct kf_core *core = &loop->core;
+    int rc = kf_folder_open_store(core->inventory->folder, &core->store, err);
+    if (rc < 0)
+        return rc;
+    if (kf_store_loss(core->store))
+        kf_log(KF_LOG_ERROR, "%s", kf_store_loss(core->store));
+    /* One machine's coordinator starts often, and its CPU may be what is timed. */
+    if (core->inventory_path)
+        kf_store_check_in_background(core->store);
+    /* On a full disk it must still start, to serve a prune. */
+    if ((rc = load(loop, err)) != -ENOSPC && rc != -EBUSY)
+        return rc;
+    note_trouble(core, err);
+    return 0;
+}
+
 static int start(struct loop *loop, struct kf_error *err)
 {
     struct kf_core *core = &loop->core;
@@ -332,8 +390,7 @@ static int start(struct loop *loop, struct kf_error *err)
     struct kf_key secret;
     int rc;
     if ((keyed && (rc = kf_folder_secret_key(inventory->folder, &secret, err)) < 0) ||
-        (rc = kf_folder_open_store(inventory->folder, &core->store, err)) < 0 ||
-        (rc = load(loop, err)) < 0 || (keyed && (rc = check_keys(core, err)) < 0) ||
+        (rc = open_store(loop, err)) < 0 || (keyed && (rc = check_keys(core, err)) < 0) ||
         (rc = kf_listener_open(inventory->listen, keyed ? &secret : NULL, admits, core,
                                &core->listener, err)) < 0)
         return rc;
@@ -394,7 +451,7 @@ int kf_coordinator_run(const struct kf_coordinator_options *options, struct kf_e
     if (rc == 0) {
         if (options->ready_fd)
             kf_close(options->ready_fd);
-        rc = run(&loop, err);
+        run(&loop);
         kf_notify("STOPPING=1");
     }
     finish(&loop);

@@ -19,7 +19,6 @@
 
 #define MAGIC "kfleet backup "
 #define HEADER MAGIC "1\n"
-enum { MOST_STARTS = 3 };
 
 static int write_pieces(struct kf_client *client, struct kf_new_file *file, struct kf_error *err)
 {
@@ -28,11 +27,17 @@ static int write_pieces(struct kf_client *client, struct kf_new_file *file, stru
     int rc = kf_write_all(file->fd, HEADER, strlen(HEADER)) < 0
                  ? kf_fail_errno(err, "cannot write %s", file->path)
                  : 0;
-    for (; rc == 0 && piece.path; request.number++) {
+    char path[PATH_MAX];
+    while (rc == 0 && piece.path) {
         kf_arena_reset(&arena);
         rc = KF_CALL(client, &arena, KF_MSG_BACKUP, kf_piece, &request, kf_piece, &piece, err);
-        if (rc == 0)
-            rc = kf_block_write(file, &kf_piece_table, &piece, err);
+        if (rc < 0 || (rc = kf_block_write(file, &kf_piece_table, &piece, err)) < 0)
+            break;
+        KF_EACH (name, piece.left_out)
+            kf_tell("%s was damaged, and is left out", *name);
+        snprintf(path, sizeof path, "%s", kf_text_or(piece.path, ""));
+        request = (struct kf_piece){request.backup, request.number + 1, path, piece.offset,
+                                    .size = piece.size};
     }
     kf_arena_done(&arena);
     return rc < 0 ? rc : kf_block_write(file, NULL, NULL, err);
@@ -48,9 +53,10 @@ static int run_backup(struct kf_context *context, struct kf_error *err)
     kf_client_catch_interrupts();
     /* A coordinator that has answered once is waited for, however long its snapshot takes. */
     rc = kf_client_call(&context->client, context->arena, KF_MSG_PING, NULL, NULL, NULL, NULL, err);
-    for (int starts = 1; rc == 0 && (rc = write_pieces(&context->client, &file, err)) < 0; starts++)
-        if (rc == -ENOENT && starts < MOST_STARTS && file.temporary && ftruncate(file.fd, 0) == 0)
-            rc = (int)lseek(file.fd, 0, SEEK_SET); /* the coordinator has restarted */
+    while (rc == 0 && (rc = write_pieces(&context->client, &file, err)) < 0)
+        if (rc == -ENOENT && file.temporary && ftruncate(file.fd, 0) == 0)
+            rc = (int)lseek(file.fd, 0,
+                            SEEK_SET); /* another backup has taken its snapshot's place */
     if (rc == 0)
         rc = kf_new_file_commit(&file, err);
     kf_new_file_abandon(&file);

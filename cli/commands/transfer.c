@@ -71,11 +71,16 @@ static int write_blobs(struct export *export, struct kf_client *client, struct k
 {
     struct kf_blob_client blob_client = kf_client_blob_client(client);
     size_t cursor = 0;
+    int64_t missing = 0;
     for (const struct kf_hash *blob; (blob = kf_map_next(&export->blobs, &cursor));) {
         int rc = kf_blob_client_read(&blob_client, *blob, write_chunk, export, err);
-        if (rc < 0 && rc != -ENOENT) /* its result is not served here either */
+        if (rc < 0 && rc != -ENOENT)
             return rc;
+        missing += rc < 0;
     }
+    if (missing)
+        kf_tell("left out %lld evicted or damaged file%s, whose results are not served",
+                (long long)missing, kf_plural(missing));
     return 0;
 }
 

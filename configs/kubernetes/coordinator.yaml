@@ -74,7 +74,8 @@ spec:
           # Liveness asks only for the port: a restart does not cure a full disk.
           startupProbe: {tcpSocket: {port: http}, periodSeconds: 2, failureThreshold: 300}
           livenessProbe: {tcpSocket: {port: http}}
-          readinessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
+          # Not /healthz: with a full disk or a damaged store it must still be reached.
+          readinessProbe: {tcpSocket: {port: http}}
           resources:
             requests: {cpu: 250m, memory: 256Mi}
             limits: {memory: 4Gi}

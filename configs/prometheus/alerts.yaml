@@ -16,6 +16,27 @@ groups:
         annotations:
           summary: The store cannot be written; /healthz says why.
 
+      - alert: KfleetStoreDamaged
+        expr: kfleet_store_damaged == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The store's file is damaged; restore a backup.
+
+      - alert: KfleetCommitsLost
+        expr: kfleet_store_commits_lost == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The store has lost what it had acknowledged; /healthz says what to do.
+
+      - alert: KfleetDamageFound
+        # What is found at the start comes before the first scrape, and so is no increase.
+        expr: >
+          increase(kfleet_damaged_total[6h]) > 0
+          or (kfleet_damaged_total > 0 unless kfleet_damaged_total offset 6h > 0)
+        labels: {severity: warning}
+        annotations:
+          summary: "A damaged {{ $labels.what }} was left out; the log names it. Check the disk."
+
       - alert: KfleetStoreDiskLow
         # A migration copies the store first.
         expr: kfleet_store_free_bytes < 2 * kfleet_store_size_bytes + 1e9
@@ -58,6 +79,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.target }} has {{ $value }} quarantined; check, then `kfleet resume`."
+
+      - alert: KfleetStacksBlocked
+        expr: kfleet_blocked_stacks > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A stack of {{ $labels.target }} lacks its image or runtime; see `kfleet doctor`."
 
       - alert: KfleetVersionsDiffer
         expr: kfleet_agent_versions unless on (job, instance, version) kfleet_build_info

@@ -96,6 +96,8 @@ static struct kf_ending file_report(struct kf_core *core, const struct kf_action
     bool readable = kf_request_unpack(arena, kind, row.item.request, &request, NULL) == 0;
     struct kf_record record = {
         .id = row.id,
+        .batch = ((struct kf_batch *)action->job.batch)->info.batch,
+        .label = row.item.label,
         .kind = kind->name,
         .method = kind->method,
         .status = report->status,
@@ -115,6 +117,7 @@ static struct kf_ending file_report(struct kf_core *core, const struct kf_action
         .record = &record,
         .key = row.key,
         .env = row.env,
+        .cacheable = row.cacheable,
         .summary = readable ? kind->summarize(arena, request) : "",
         .headline = check_result(arena, kind, &record),
         .output = {report->output.data, KF_MIN(report->output.size, KF_MAX_OUTPUT + KF_KIB)},

@@ -51,6 +51,19 @@ static void load_job(void *batch, const struct kf_job_row *job)
     kf_schedule(batch, job);
 }
 
+/* A job that is damaged ends as a failure, for which the store makes a record. */
+static void load_jobs(struct kf_batch *batch)
+{
+    struct kf_batch_info *info = &batch->info;
+    int64_t lost = info->jobs - info->done;
+    lost -= kf_store_each_open_job(batch->service->core->store, batch->row, load_job, batch);
+    if (lost <= 0)
+        return;
+    info->done += lost;
+    info->failed += lost;
+    kf_batch_changed(batch);
+}
+
 void kf_batches_load(struct kf_batch_service *batches)
 {
     struct kf_core *core = batches->core;
@@ -58,8 +71,9 @@ void kf_batches_load(struct kf_batch_service *batches)
     KF_EACH (id, ids) {
         int64_t row;
         struct kf_batch_info info;
-        if (kf_store_find_batch(core->store, &core->scratch, *id, &row, &info, NULL) == 0)
-            kf_store_each_open_job(core->store, row, load_job, kf_batch_open(batches, row, &info));
+        if (kf_store_find_batch(core->store, &core->scratch, *id, &row, &info, NULL) == 0 &&
+            !kf_batch_find(batches, info.batch))
+            load_jobs(kf_batch_open(batches, row, &info));
     }
     /* They are cancelled last, so that an attempt can pass to an equal job of a later batch. */
     KF_RING_EACH (batch, &batches->all, struct kf_batch, in_all)
@@ -218,6 +232,7 @@ const kf_handler_table kf_batch_handlers = {
     [KF_MSG_CANCEL] = {on_cancel, &kf_batch_request_table, KF_BY_SUBMITTER},
     [KF_MSG_FAILURES] = {on_failures, &kf_batch_request_table, KF_BY_SUBMITTER, true},
     [KF_MSG_CACHE_IMPORT] = {kf_on_cache_import, &kf_import_table, KF_BY_ADMIN},
-    [KF_MSG_CACHE_PRUNE] = {kf_on_cache_prune, &kf_purge_table, KF_BY_ADMIN},
+    /* A prune writes, but it is what makes room when nothing else can be written. */
+    [KF_MSG_CACHE_PRUNE] = {kf_on_cache_prune, &kf_purge_table, KF_BY_ADMIN, true},
     [KF_MSG_CACHE_RETRACT] = {kf_on_cache_retract, &kf_purge_table, KF_BY_ADMIN},
 };

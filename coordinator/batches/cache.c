@@ -57,6 +57,7 @@ int kf_on_cache_prune(const struct kf_call *call, struct kf_error *err)
     kf_save_batches(call->service);
     struct kf_tally tally =
         kf_store_prune(call->core->store, kf_wall_ms() - request->older_than_ms, request->cursor);
+    call->core->made_room = !tally.more;
     return kf_reply(call, &kf_tally_table, &tally, err);
 }
 

@@ -48,10 +48,10 @@ static struct kf_ending served(struct kf_core *core, const struct kf_batch *batc
                                const struct kf_job_row *job, const struct kf_hit *hit)
 {
     /* Its owner has shown the same values as the job that made the result. */
-    if (job->item.variables.count) {
-        struct kf_record record = kf_store_result(core->store, &core->scratch, hit->result);
+    struct kf_record record;
+    if (job->item.variables.count &&
+        kf_store_result(core->store, &core->scratch, hit->result, &record))
         kf_store_share_artifacts(core->store, &record, batch->info.owner);
-    }
     return (struct kf_ending){.status = hit->status, .result = hit->result, .from_cache = true};
 }
 
@@ -59,7 +59,7 @@ static bool find_cached(struct kf_core *core, const struct kf_kind *kind,
                         const struct kf_job_row *job, struct kf_hit *ret)
 {
     return job->env && job->cacheable && !job->item.fresh &&
-           kf_store_find(core->store, job->key, job->env, kind->method, ret);
+           kf_store_find(core->store, NULL, job->key, job->env, kind->method, ret);
 }
 
 static void add_ended(struct kf_core *core, struct kf_batch *batch, const struct kf_job_row *job,

@@ -1,6 +1,15 @@
 #include "coordinator/core/core.h"
 
+#include "common/text.h"
+#include "coordinator/store/damage.h"
+
 #define ORDERS_BYTES KF_MIB
+
+const char *kf_core_problem(const struct kf_core *core)
+{
+    return core->sched ? kf_text_or(kf_store_damage(core->store), kf_store_loss(core->store))
+                       : core->trouble.text;
+}
 
 void kf_load_keys(struct kf_core *core)
 {

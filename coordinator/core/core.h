@@ -15,6 +15,7 @@ struct kf_core {
     struct kf_store *store;
     struct kf_sched *sched; /* NULL while the store cannot be written; `trouble` says why */
     struct kf_error trouble;
+    bool made_room; /* a prune has ended, so the store is worth trying again */
     struct kf_counters counters;
     struct kf_arena key_arena;
     struct kf_map keys, keys_by_name; /* to kf_enrolment */
@@ -25,6 +26,9 @@ struct kf_core {
     bool hurry;              /* someone is waiting for the commit */
     int64_t used_ms;         /* when a client last spoke */
 };
+
+/* Why the store cannot be written, or what it has lost or how it is damaged; or NULL. */
+const char *kf_core_problem(const struct kf_core *core);
 
 /* Call it after changing the stored keys. Any kf_enrolment from before is then gone. */
 void kf_load_keys(struct kf_core *core);

@@ -24,7 +24,8 @@ struct kf_counters {
     size_t kinds;
     struct kf_histogram commits;
     int64_t failed_commits;
-    int64_t started_at; /* ms since 1970 */
+    _Atomic int64_t damaged_files; /* which threads count */
+    int64_t started_at;            /* ms since 1970 */
 };
 
 void kf_counters_init(struct kf_counters *counters);

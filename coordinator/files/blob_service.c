@@ -1,6 +1,7 @@
 /* The messages that move blobs. A thread does their reading and writing. */
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/log.h"
 #include "common/stream.h"
 #include "coordinator/files/internal.h"
 #include "coordinator/store/holders.h"
@@ -37,7 +38,10 @@ int kf_file_service_start(struct kf_file_service *files, struct kf_error *err)
     struct kf_core *core = files->core;
     char *folder = kf_arena_printf(&core->scratch, "%s/" KF_BLOB_FOLDER, core->inventory->folder);
     int rc = kf_blobs_open(folder, core->inventory->blob_quota, true, &files->blobs, err);
-    return rc < 0 ? rc : kf_deferred_calls_open(&files->deferred, core, files, err);
+    if (rc < 0)
+        return rc;
+    kf_backup_start(files);
+    return kf_deferred_calls_open(&files->deferred, core, files, err);
 }
 
 void kf_file_service_free(struct kf_file_service *files)
@@ -89,12 +93,43 @@ static int not_there(struct kf_error *err)
         "the coordinator no longer has it (see files_quota_gb), or it is another user's");
 }
 
+bool kf_is_sound_blob(struct kf_file_service *files, struct kf_hash blob, int fd, bool lately)
+{
+    if (kf_blobs_check(files->blobs, blob, fd, lately))
+        return true;
+    files->core->counters.damaged_files++;
+    kf_log(KF_LOG_ERROR, "the file " KF_BLOB_FOLDER "/%s was damaged, and is removed",
+           kf_hash_hex(blob).text);
+    return false;
+}
+
+int kf_read_sound_blob(struct kf_file_service *files, struct kf_hash blob, int64_t *ret_size,
+                       struct kf_error *err)
+{
+    int fd = kf_blobs_read(files->blobs, blob, ret_size, err);
+    if (fd < 0 || kf_is_sound_blob(files, blob, fd, true))
+        return fd == -ENOENT ? not_there(err) : fd;
+    kf_close(&fd);
+    return kf_fail(err, -ENOENT,
+                   "the coordinator's copy was damaged, and is removed; a workspace's file comes "
+                   "back with the next `kfleet push` or --dir");
+}
+
+/* It also finds one that was removed by hand, and marks it as used on disk. */
+static bool has_sound_blob(struct kf_file_service *files, struct kf_hash blob)
+{
+    int fd = kf_read_sound_blob(files, blob, &(int64_t){0}, NULL);
+    bool sound = fd >= 0;
+    kf_close(&fd);
+    return sound;
+}
+
 static int get(const struct kf_call *call, struct kf_error *err)
 {
     struct kf_file_service *files = call->service;
     struct kf_chunk *chunk = call->body;
-    int fd = kf_blobs_read(files->blobs, chunk->blob, &chunk->size, err);
-    int rc = fd == -ENOENT ? not_there(err) : KF_MIN(fd, 0);
+    int fd = kf_read_sound_blob(files, chunk->blob, &chunk->size, err);
+    int rc = KF_MIN(fd, 0);
     if (rc == 0 && (chunk->offset < 0 || chunk->offset > chunk->size))
         rc = kf_fail(err, -EINVAL, "the offset lies outside the blob");
     if (rc == 0 &&
@@ -160,7 +195,7 @@ static int receive_if_new(const struct kf_call *call, struct kf_error *err)
 {
     struct kf_file_service *files = call->service;
     struct kf_chunk *chunk = call->body;
-    if (!kf_blobs_use(files->blobs, chunk->blob))
+    if (!has_sound_blob(files, chunk->blob))
         return receive(call, err);
     *chunk = (struct kf_chunk){chunk->blob, chunk->size, chunk->size, {0}};
     return 0;
@@ -205,13 +240,9 @@ static int keep_missing(const struct kf_call *call, struct kf_error *err)
     struct inquiry *inquiry = call->body;
     struct kf_hashes *list = &inquiry->blobs;
     size_t missing = 0;
-    KF_EACH (blob, *list) {
-        /* Opening it finds one that was removed by hand, and marks it as used on disk. */
-        int fd = kf_blobs_read(files->blobs, *blob, &(int64_t){0}, NULL);
-        if (fd < 0)
+    KF_EACH (blob, *list)
+        if (!has_sound_blob(files, *blob))
             list->items[missing++] = *blob;
-        kf_close(&fd);
-    }
     list->count = missing;
     KF_EACH (blob, inquiry->hidden)
         *KF_PUSH(call->arena, list) = *blob;

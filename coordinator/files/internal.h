@@ -38,10 +38,19 @@ struct kf_file_service {
     struct kf_backup *backup; /* NULL unless one was asked for lately */
 };
 
+/* Any thread may call these. A blob that proves damaged is dropped, logged and counted, so that it
+ * is missing until someone sends it again. */
+bool kf_is_sound_blob(struct kf_file_service *files, struct kf_hash blob, int fd, bool lately);
+/* As kf_blobs_read. */
+int kf_read_sound_blob(struct kf_file_service *files, struct kf_hash blob, int64_t *ret_size,
+                       struct kf_error *err);
+
 /* Before anything can be evicted, holds the workspaces of unfinished batches and no others. */
 void kf_workspaces_review(struct kf_file_service *files);
 void kf_workspaces_release(struct kf_file_service *files);
 
 kf_handler kf_on_backup;
+/* Takes up the snapshot that an earlier coordinator has left, if there is one. */
+void kf_backup_start(struct kf_file_service *files);
 void kf_backup_tick(struct kf_file_service *files);
 void kf_backup_close(struct kf_file_service *files);

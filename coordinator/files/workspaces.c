@@ -18,7 +18,7 @@ static int hold(struct kf_file_service *files, struct kf_hash name, struct held 
         return 0;
     struct kf_arena arena = {0};
     struct kf_manifest manifest = {0};
-    int fd = kf_blobs_read(files->blobs, name, &(int64_t){0}, err);
+    int fd = kf_read_sound_blob(files, name, &(int64_t){0}, err);
     int rc = fd < 0 ? fd : kf_manifest_read(&arena, fd, &manifest, err);
     kf_close(&fd);
     if (rc == 0) {
@@ -59,7 +59,7 @@ int kf_workspace_hold(struct kf_file_service *files, const struct kf_call *call,
         return kf_fail(
             err, -EINVAL,
             "the coordinator does not have all of workspace %s: you never sent it, or it "
-            "has made way for other files (files_quota_gb); `kfleet push` it again",
+            "was damaged or has made way for other files (files_quota_gb); `kfleet push` it again",
             kf_hash_hex(name).text);
     return rc < 0 ? kf_wrap(err, rc, "workspace %s", kf_hash_hex(name).text) : 0;
 }

@@ -43,11 +43,28 @@ static struct kf_target_counts *add_target(struct kf_arena *arena, struct kf_fle
     return target;
 }
 
+/* Most stacks lack some tool. One that cannot even run a command lacks its image or its runtime. */
+static int64_t count_blocked_stacks(const struct kf_host_state *state)
+{
+    struct kf_map blocked = {0};
+    KF_EACH (offer, state->offers)
+        if (offer->problem)
+            kf_map_put_text(&blocked, offer->stack, offer);
+    KF_EACH (offer, state->offers)
+        if (!offer->problem || offer->probing)
+            kf_map_remove_text(&blocked, offer->stack);
+    int64_t count = (int64_t)blocked.count;
+    kf_map_done(&blocked);
+    return count;
+}
+
 static void count_host(struct kf_arena *arena, struct kf_target_counts *target,
                        const struct kf_sched_host *host)
 {
     struct kf_host_status status = kf_sched_host_status(arena, host);
     add_one(arena, &target->states[KF_COUNTED_AGENTS], status.state);
+    if (host->host.online && host->host.state)
+        target->blocked_stacks += count_blocked_stacks(host->host.state);
     KF_EACH (slot, status.slots) {
         /* An unfit host's slots get no job, so they are not spare capacity. */
         bool unfit = host->host.unfit && strcmp(slot->state, "idle") == 0;

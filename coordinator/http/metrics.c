@@ -2,6 +2,7 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "coordinator/http/internal.h"
+#include "coordinator/store/damage.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -108,6 +109,19 @@ static void put_store(struct page *page, struct kf_arena *arena, const struct kf
     put_histogram(page, NULL, &core->counters.commits);
 }
 
+static void put_damage(struct page *page, const struct kf_core *core)
+{
+    put_gauge(page, "kfleet_store_damaged", "1 if the store is damaged beyond single rows, or 0.",
+              kf_store_damage(core->store) != NULL);
+    put_gauge(page, "kfleet_store_commits_lost", "1 if the store has lost commits, or 0.",
+              kf_store_loss(core->store) != NULL);
+    put_family(page, "kfleet_damaged_total", "counter", "Rows and files that were found damaged.");
+    for (int type = 0; type < KF_ROW_TYPES; type++)
+        put_sample(page, LABELS({"what", kf_row_type_names[type]}),
+                   (double)kf_store_damaged_rows(core->store, (enum kf_row_type)type));
+    put_sample(page, LABELS({"what", "file"}), (double)core->counters.damaged_files);
+}
+
 static void put_ended_jobs(struct page *page, const struct kf_counters *counters)
 {
     const struct kf_kind_counts *counts = counters->committed;
@@ -168,6 +182,10 @@ static void put_fleet_counts(struct page *page, struct kf_fleet_counts counts)
                 put_sample(page, LABELS({"target", (*target)->name}, {"state", state->name}),
                            (double)state->count);
     }
+    put_family(page, "kfleet_blocked_stacks", "gauge",
+               "Stacks that can run nothing, counted on each connected host.");
+    KF_EACH (target, counts.targets)
+        put_sample(page, LABELS({"target", (*target)->name}), (double)(*target)->blocked_stacks);
     put_family(page, "kfleet_agent_versions", "gauge", "Connected agents of each version.");
     KF_EACH (version, counts.versions)
         put_sample(page, LABELS({"version", version->name}), (double)version->count);
@@ -180,6 +198,7 @@ int kf_write_metrics(const struct kf_http_sources *from, struct kf_arena *arena,
     struct page page = {.out = body};
     put_process(&page, &core->counters);
     put_store(&page, arena, core);
+    put_damage(&page, core);
     put_ended_jobs(&page, &core->counters);
     /* Without the store these are not known, which is not the same as 0. */
     if (core->sched) {

@@ -38,8 +38,9 @@ static int write_health(const struct kf_http_sources *from, struct kf_arena *are
                         struct kf_buf *body)
 {
     (void)arena;
-    kf_buf_printf(body, "%s\n", from->core->sched ? "ok" : from->core->trouble.text);
-    return from->core->sched ? HTTP_OK : HTTP_SERVUNAVAIL;
+    const char *problem = kf_core_problem(from->core);
+    kf_buf_printf(body, "%s\n", kf_text_or(problem, "ok"));
+    return problem ? HTTP_SERVUNAVAIL : HTTP_OK;
 }
 
 static int write_status_page(const struct kf_http_sources *from, struct kf_arena *arena,

@@ -4,44 +4,52 @@
 #include "coordinator/store/db.h"
 #include "proto/kinds/kind.h"
 
-#define BATCH_COLUMNS                                                                              \
-    "uid, name, owner, submitted_at, items, received, jobs, done, cached, failed, cancelled, "     \
-    "stopped, id"
 #define UNFINISHED "(received < items OR done < jobs)"
 
-static struct kf_batch_info read_batch(struct kf_arena *arena, sqlite3_stmt *row)
+static bool read_batch(struct kf_store *store, struct kf_arena *arena, int64_t id,
+                       struct kf_batch_info *ret)
 {
-    return (struct kf_batch_info){
-        .batch = kf_text_or(kf_db_text(arena, row, 0), ""),
-        .name = kf_db_text(arena, row, 1),
-        .owner = kf_text_or(kf_db_text(arena, row, 2), ""),
-        .submitted_at = sqlite3_column_int64(row, 3),
-        .items = sqlite3_column_int64(row, 4),
-        .received = sqlite3_column_int64(row, 5),
-        .jobs = sqlite3_column_int64(row, 6),
-        .done = sqlite3_column_int64(row, 7),
-        .cached = sqlite3_column_int64(row, 8),
-        .failed = sqlite3_column_int64(row, 9),
-        .cancelled = sqlite3_column_int64(row, 10),
-        .stopped = sqlite3_column_int(row, 11),
+    sqlite3_stmt *row = kf_db_read(store, KF_ROW_BATCH, id,
+                                   "SELECT checksum = " BATCH_CHECKSUM
+                                   ", " BATCH_COLUMNS("") " FROM batches WHERE id = ?");
+    if (!row)
+        return false;
+    *ret = (struct kf_batch_info){
+        .batch = kf_text_or(kf_db_text(arena, row, 1), ""),
+        .name = kf_db_text(arena, row, 2),
+        .owner = kf_text_or(kf_db_text(arena, row, 3), ""),
+        .submitted_at = sqlite3_column_int64(row, 4),
+        .items = sqlite3_column_int64(row, 5),
+        .received = sqlite3_column_int64(row, 6),
+        .jobs = sqlite3_column_int64(row, 7),
+        .done = sqlite3_column_int64(row, 8),
+        .cached = sqlite3_column_int64(row, 9),
+        .failed = sqlite3_column_int64(row, 10),
+        .cancelled = sqlite3_column_int64(row, 11),
+        .stopped = sqlite3_column_int(row, 12),
     };
+    return true;
 }
 
 int kf_store_find_batch(struct kf_store *store, struct kf_arena *arena, const char *name,
                         int64_t *ret_row, struct kf_batch_info *ret, struct kf_error *err)
 {
-    sqlite3_stmt *row = kf_db_query(store,
-                                    "SELECT " BATCH_COLUMNS " FROM batches"
-                                    " WHERE uid >= ?1 AND uid < ?1 || '~' ORDER BY uid",
-                                    VALUES(TEXT(name)));
-    if (!*name || !kf_db_row(store, row)) {
-        int rc = kf_store_check(store, err);
-        return rc < 0
-                   ? rc
-                   : kf_fail(err, -ENOENT, "there is no batch '%.80s'; see `kfleet batches`", name);
-    }
-    *ret = read_batch(arena, row);
-    *ret_row = sqlite3_column_int64(row, 12);
+    sqlite3_stmt *row = kf_db_query(
+        store, "SELECT id FROM batches WHERE uid >= ?1 AND uid < ?1 || '~' ORDER BY uid",
+        VALUES(TEXT(name)));
+    bool found = *name && kf_db_row(store, row);
+    *ret_row = found ? sqlite3_column_int64(row, 0) : 0;
+    bool sound = found && read_batch(store, arena, *ret_row, ret);
+    int rc = kf_store_check(store, err);
+    if (rc < 0)
+        return rc;
+    if (!found)
+        return kf_fail(err, -ENOENT, "there is no batch '%.80s'; see `kfleet batches`", name);
+    if (!sound || !kf_text_starts(ret->batch, name))
+        return kf_fail(err, -EIO,
+                       "batch %.80s is damaged in the store; its results are still "
+                       "in the cache",
+                       name);
     if (strcmp(ret->batch, name) != 0 && kf_db_row(store, row))
         return kf_fail(err, -ENOENT, "several batches start with '%.80s'; give more of it", name);
     return 0;
@@ -49,14 +57,16 @@ int kf_store_find_batch(struct kf_store *store, struct kf_arena *arena, const ch
 
 int64_t kf_store_save_batch(struct kf_store *store, int64_t row, const struct kf_batch_info *info)
 {
-    if (!row)
-        row = kf_db_insert(
-            store,
-            "INSERT INTO batches (uid, name, owner, submitted_at, items, received, jobs, done,"
-            " cached, failed, cancelled, stopped, restore)"
-            " VALUES (?, ?, ?, ?, 0, 0, 0, 0, 0, 0, 0, 0, 0)",
-            VALUES(TEXT(info->batch), TEXT(info->name), TEXT(info->owner),
-                   INT(info->submitted_at)));
+    if (!row) {
+        row = kf_db_number(store, "SELECT max(id) FROM batches", NULL) + 1;
+        kf_db_run(store,
+                  "INSERT INTO batches (" BATCH_COLUMNS(
+                      "") ", restore, checksum)"
+                          " VALUES (?, ?, ?, ?, 0, 0, 0, 0, 0, 0, 0, 0, ?, 0,"
+                          " digest(?1, ?2, ?3, ?4, 0, 0, 0, 0, 0, 0, 0, 0, ?5))",
+                  VALUES(TEXT(info->batch), TEXT(info->name), TEXT(info->owner),
+                         INT(info->submitted_at), INT(row)));
+    }
     kf_db_run(store,
               "UPDATE batches SET items = ?, received = ?, jobs = ?, done = ?, cached = ?,"
               " failed = ?, cancelled = ?, stopped = ? WHERE id = ?",
@@ -69,12 +79,16 @@ int64_t kf_store_save_batch(struct kf_store *store, int64_t row, const struct kf
 struct kf_batch_list kf_store_batches(struct kf_store *store, struct kf_arena *arena, int64_t limit)
 {
     struct kf_batch_list list = {0};
+    struct kf_batch_info info;
+    /* A batch that a prune has hidden has a '~' before its uid. */
     sqlite3_stmt *row = kf_db_query(store,
-                                    "SELECT * FROM (SELECT " BATCH_COLUMNS " FROM batches"
-                                    " WHERE items ORDER BY id DESC LIMIT ?) ORDER BY id",
+                                    "SELECT * FROM (SELECT id FROM batches WHERE id NOT IN"
+                                    " (SELECT id FROM batches WHERE uid >= '~')"
+                                    " ORDER BY id DESC LIMIT ?) ORDER BY id",
                                     VALUES(INT(limit)));
     while (kf_db_row(store, row))
-        *KF_PUSH(arena, &list.batches) = read_batch(arena, row);
+        if (read_batch(store, arena, sqlite3_column_int64(row, 0), &info) && info.items)
+            *KF_PUSH(arena, &list.batches) = info;
     return list;
 }
 

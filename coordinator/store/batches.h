@@ -8,7 +8,7 @@
 #define KF_PAGE_BYTES (512 * KF_KIB)
 #define KF_PAGE_ROWS 1000
 
-/* By its id, or a start of it that only one has. -ENOENT otherwise. */
+/* By its id, or a start of it that only one has. -ENOENT otherwise, and -EIO if it is damaged. */
 int kf_store_find_batch(struct kf_store *store, struct kf_arena *arena, const char *name,
                         int64_t *ret_row, struct kf_batch_info *ret, struct kf_error *err);
 /* With row 0, adds it. Gives the row. */
@@ -62,6 +62,7 @@ struct kf_job_row {
 /* `ending` is NULL unless the job is final from the start. Gives its id. */
 int64_t kf_store_add_job(struct kf_store *store, const struct kf_job_row *job,
                          const struct kf_ending *ending);
+/* A damaged job fails the transaction with -EAGAIN, since its scheduler has to forget it. */
 bool kf_store_job(struct kf_store *store, struct kf_arena *arena, int64_t id,
                   struct kf_job_row *ret);
 void kf_store_save_attempt(struct kf_store *store, int64_t id,
@@ -73,11 +74,13 @@ bool kf_store_has_sibling(struct kf_store *store, const struct kf_job_row *job, 
 bool kf_store_end_job(struct kf_store *store, int64_t id, const struct kf_ending *ending);
 
 typedef void kf_job_visitor(void *context, const struct kf_job_row *job);
-/* In order of id, without their requests and labels. */
-void kf_store_each_open_job(struct kf_store *store, int64_t batch, kf_job_visitor *visit,
-                            void *context);
+/* In order of id, without their requests and labels. It leaves out those that are damaged, and
+ * gives the number of the others. */
+int64_t kf_store_each_open_job(struct kf_store *store, int64_t batch, kf_job_visitor *visit,
+                               void *context);
 
-/* The records after `after`, by seq. */
+/* The records after `after`, by seq. A failed one with KF_FLAG_DAMAGED stands for each that is
+ * damaged or missing. */
 struct kf_page kf_store_records(struct kf_store *store, struct kf_arena *arena, int64_t batch,
                                 const struct kf_batch_info *info, int64_t after);
 /* The items of the jobs that failed or were cancelled. */

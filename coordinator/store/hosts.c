@@ -14,8 +14,8 @@ void kf_store_save_host(struct kf_store *store, const struct kf_host *host, cons
     if (host->state)
         kf_pack_into(&state, &kf_host_state_table, host->state);
     kf_db_run(store,
-              "REPLACE INTO hosts (name, target, online, version, state, seen_at)"
-              " VALUES (?, ?, ?, ?, ?, ?)",
+              "REPLACE INTO hosts (" HOST_COLUMNS ", checksum)"
+              " VALUES (?, ?, ?, ?, ?, ?, digest(?1, ?2, ?3, ?4, ?5, ?6))",
               VALUES(TEXT(host->name), TEXT(host->target), INT(host->online), TEXT(version),
                      BLOB(state), ID(host->seen_at)));
     kf_buf_done(&state);
@@ -30,9 +30,14 @@ void kf_store_remove_host(struct kf_store *store, const char *name)
 struct kf_host_rows kf_store_hosts(struct kf_store *store, struct kf_arena *arena)
 {
     struct kf_host_rows hosts = {0};
-    sqlite3_stmt *row =
-        kf_db_query(store, "SELECT name, target, online, version, state, seen_at FROM hosts", NULL);
-    while (kf_db_row(store, row)) {
+    sqlite3_stmt *row = kf_db_query(
+        store, "SELECT " HOST_COLUMNS ", checksum = " HOST_CHECKSUM " FROM hosts", NULL);
+    for (int64_t number = 1; kf_db_row(store, row); number++) {
+        /* Its agent says it all again when it connects. */
+        if (!sqlite3_column_int(row, 6)) {
+            kf_db_note_damage(store, KF_ROW_HOST, number);
+            continue;
+        }
         struct kf_host_row *read = KF_PUSH(arena, &hosts);
         read->host.name = text_of(arena, row, 0);
         read->host.target = text_of(arena, row, 1);
@@ -42,8 +47,8 @@ struct kf_host_rows kf_store_hosts(struct kf_store *store, struct kf_arena *aren
         if (sqlite3_column_type(row, 4) == SQLITE_NULL)
             continue;
         struct kf_host_state *state = KF_NEW(arena, struct kf_host_state);
-        kf_db_unpack(store, arena, row, 4, &kf_host_state_table, state);
-        if (!store->failure && kf_host_state_prepare(state, NULL) == 0)
+        if (kf_db_unpack(arena, row, 4, &kf_host_state_table, state) &&
+            kf_host_state_prepare(state, NULL) == 0)
             read->host.state = state;
     }
     return hosts;
@@ -92,13 +97,17 @@ struct kf_key_list kf_store_keys(struct kf_store *store, struct kf_arena *arena)
     struct kf_key_list list = {0};
     sqlite3_stmt *row =
         kf_db_query(store, "SELECT name, role, public_key, target, joined_by FROM keys", NULL);
-    while (kf_db_row(store, row))
+    while (kf_db_row(store, row)) {
+        int role = kf_db_enum(row, 1, kf_role_names);
+        if (role < 0)
+            kf_db_damaged(store, "a key has an unknown role");
         *KF_PUSH(arena, &list.keys) = (struct kf_enrolment){
             .name = text_of(arena, row, 0),
-            .role = (enum kf_role)kf_db_enum(store, row, 1, kf_role_names),
+            .role = (enum kf_role)KF_MAX(role, 0),
             .public_key = text_of(arena, row, 2),
             .target = kf_db_text(arena, row, 3),
             .joined_by = kf_db_text(arena, row, 4),
         };
+    }
     return list;
 }

@@ -4,10 +4,10 @@
 #include "coordinator/store/results.h"
 #include "proto/codec/pack.h"
 
-#define JOB_COLUMNS                                                                                \
-    "id, batch, position, kind, key, environment, has_siblings, selector, timeout_s, fresh, "      \
-    "share, cacheable, attempts, token, host, slot, started"
-#define ITEM_COLUMNS JOB_COLUMNS ", label, request, error, variables"
+#define FIXED_VALUES "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13"
+#define STATE_VALUES "?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22"
+/* For an update that leaves JOB_STATE with these values. */
+#define NEW_STATE(values) "checksum = checksum - digest(" JOB_STATE ") + digest(" values ")"
 
 /* A page holds a whole chunk's records, so that a client reads them as fast as it submits. */
 #define RECORD_PAGE_BYTES (2 * KF_PAGE_BYTES)
@@ -23,86 +23,98 @@ int64_t kf_store_add_job(struct kf_store *store, const struct kf_job_row *job,
     /* They may be tokens, so they are kept only while the job may run, or be retried. */
     if ((item->variables.count || item->inherits) && !(ending && kf_status_is_answer(end->status)))
         kf_pack_into(&variables, &kf_item_variables_table, item);
-    int64_t id = kf_db_insert(
+    int64_t id = kf_db_number(store, "SELECT max(id) FROM jobs", NULL) + 1;
+    id = kf_db_insert(
         store,
-        "INSERT INTO jobs (batch, position, seq, status, result, from_cache, error, flags, kind,"
-        " key, environment, has_siblings, selector, timeout_s, fresh, share, cacheable, label,"
-        " request, env_seen_at, variables)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        VALUES(INT(job->batch), INT(job->position), ID(end->seq),
+        "INSERT INTO jobs (" JOB_FIXED ", " JOB_STATE ", checksum) VALUES (" FIXED_VALUES
+        ", " STATE_VALUES ", digest(" FIXED_VALUES ") + digest(" STATE_VALUES "))",
+        VALUES(INT(id), INT(job->batch), INT(job->position), TEXT(item->kind), HASH(job->key),
+               TEXT(item->on), REAL(item->timeout_s), INT(item->fresh), INT(item->share),
+               INT(job->cacheable), BLOB(label), BLOB(item->request), OPTIONAL(job->env_seen_at),
+               ID(job->env), INT(job->has_siblings), ID(end->seq),
                TEXT(ending ? kf_status_names[end->status] : NULL), ID(end->result),
-               INT(end->from_cache), TEXT(end->error), TEXT(end->flags), TEXT(item->kind),
-               HASH(job->key), ID(job->env), INT(job->has_siblings), TEXT(item->on),
-               REAL(item->timeout_s), INT(item->fresh), INT(item->share), INT(job->cacheable),
-               BLOB(label), BLOB(item->request), OPTIONAL(job->env_seen_at), BLOB(variables)));
+               INT(end->from_cache), TEXT(end->error), TEXT(end->flags), BLOB(variables)));
     kf_buf_done(&label);
     kf_buf_done(&variables);
     return id;
 }
 
-static struct kf_job_row read_job(struct kf_arena *arena, sqlite3_stmt *row)
+/* False if it is damaged. The ending's seq is 0 while it is open. */
+static bool read_job(struct kf_store *store, struct kf_arena *arena, int64_t id,
+                     struct kf_job_row *job, struct kf_ending *ending)
 {
-    return (struct kf_job_row){
-        .id = sqlite3_column_int64(row, 0),
-        .batch = sqlite3_column_int64(row, 1),
-        .position = sqlite3_column_int64(row, 2),
-        .item.kind = kf_text_or(kf_db_text(arena, row, 3), ""),
-        .key = kf_db_hash(row, 4),
-        .env = sqlite3_column_int64(row, 5),
-        .has_siblings = sqlite3_column_int(row, 6),
-        .item.on = kf_db_text(arena, row, 7),
-        .item.timeout_s = sqlite3_column_double(row, 8),
-        .item.fresh = sqlite3_column_int(row, 9),
-        .item.share = sqlite3_column_int(row, 10),
-        .item.uncached = !sqlite3_column_int(row, 11),
-        .cacheable = sqlite3_column_int(row, 11),
-        .attempt = {sqlite3_column_int64(row, 12), kf_db_hash(row, 13), kf_db_text(arena, row, 14),
-                    kf_db_text(arena, row, 15), sqlite3_column_int(row, 16)},
+    sqlite3_stmt *row = kf_db_read(store, KF_ROW_JOB, id,
+                                   "SELECT checksum = " JOB_CHECKSUM ", " JOB_FIXED ", " JOB_STATE
+                                   ", attempts, token, host, slot, started FROM jobs WHERE id = ?");
+    if (!row)
+        return false;
+    *job = (struct kf_job_row){
+        .id = id,
+        .batch = sqlite3_column_int64(row, 2),
+        .position = sqlite3_column_int64(row, 3),
+        .item.kind = kf_text_or(kf_db_text(arena, row, 4), ""),
+        .key = kf_db_hash(row, 5),
+        .item.on = kf_db_text(arena, row, 6),
+        .item.timeout_s = sqlite3_column_double(row, 7),
+        .item.fresh = sqlite3_column_int(row, 8),
+        .item.share = sqlite3_column_int(row, 9),
+        .item.uncached = !sqlite3_column_int(row, 10),
+        .cacheable = sqlite3_column_int(row, 10),
+        .item.request = kf_db_bytes(arena, row, 12),
+        .env_seen_at = kf_db_optional(row, 13),
+        .env = sqlite3_column_int64(row, 14),
+        .has_siblings = sqlite3_column_int(row, 15),
+        .attempt = {sqlite3_column_int(row, 23) & 0xff, kf_db_hash(row, 24),
+                    kf_db_text(arena, row, 25), kf_db_text(arena, row, 26),
+                    sqlite3_column_int(row, 27)},
     };
-}
-
-static struct kf_job_row read_whole_job(struct kf_store *store, struct kf_arena *arena,
-                                        sqlite3_stmt *row)
-{
-    struct kf_job_row job = read_job(arena, row);
-    kf_db_unpack(store, arena, row, 17, &kf_label_table, &job.item.label);
-    job.item.request = kf_db_bytes(arena, row, 18);
-    if (!job.item.request.size)
-        job.item.error = kf_db_text(arena, row, 19);
+    int status = kf_db_enum(row, 17, kf_status_names);
+    *ending = (struct kf_ending){
+        sqlite3_column_int64(row, 16), status < 0 ? KF_STATUS_ERROR : (enum kf_status)status,
+        sqlite3_column_int64(row, 18), sqlite3_column_int(row, 19),
+        kf_db_text(arena, row, 20),    kf_db_text(arena, row, 21)};
     struct kf_item kept = {0};
-    kf_db_unpack(store, arena, row, 20, &kf_item_variables_table, &kept);
-    job.item.variables = kept.variables;
-    job.item.inherits = kept.inherits;
-    return job;
+    bool readable = kf_db_unpack(arena, row, 11, &kf_label_table, &job->item.label) &&
+                    kf_db_unpack(arena, row, 22, &kf_item_variables_table, &kept);
+    job->item.variables = kept.variables;
+    job->item.inherits = kept.inherits;
+    job->item.error = job->item.request.size ? NULL : ending->error;
+    sqlite3_reset(row);
+    if (!readable)
+        kf_db_note_damage(store, KF_ROW_JOB, id);
+    return readable;
 }
 
 bool kf_store_job(struct kf_store *store, struct kf_arena *arena, int64_t id,
                   struct kf_job_row *ret)
 {
-    sqlite3_stmt *row =
-        kf_db_query(store, "SELECT " ITEM_COLUMNS " FROM jobs WHERE id = ?", VALUES(INT(id)));
-    if (!kf_db_row(store, row)) {
-        kf_db_damaged(store, "a job is missing");
-        return false;
-    }
-    *ret = read_whole_job(store, arena, row);
-    sqlite3_reset(row);
-    return !store->failure;
+    if (read_job(store, arena, id, ret, &(struct kf_ending){0}))
+        return true;
+    kf_db_start_over(store);
+    return false;
 }
 
-void kf_store_each_open_job(struct kf_store *store, int64_t batch, kf_job_visitor *visit,
-                            void *context)
+int64_t kf_store_each_open_job(struct kf_store *store, int64_t batch, kf_job_visitor *visit,
+                               void *context)
 {
     struct kf_arena arena = {0};
-    sqlite3_stmt *row = kf_db_query(
-        store, "SELECT " JOB_COLUMNS " FROM jobs WHERE batch = ? AND seq IS NULL ORDER BY id",
-        VALUES(INT(batch)));
-    while (kf_db_row(store, row)) {
-        struct kf_job_row job = read_job(&arena, row);
+    struct kf_job_row job;
+    struct kf_ending ending;
+    int64_t count = 0, last = 0;
+    sqlite3_stmt *row =
+        kf_db_query(store, "SELECT id FROM jobs WHERE batch = ? AND seq IS NULL ORDER BY id",
+                    VALUES(INT(batch)));
+    for (; kf_db_row(store, row); kf_arena_reset(&arena)) {
+        if (!read_job(store, &arena, sqlite3_column_int64(row, 0), &job, &ending) ||
+            job.batch != batch || ending.seq || job.id <= last)
+            continue;
+        job.item.request = (struct kf_bytes){0};
+        last = job.id;
+        count++;
         visit(context, &job);
-        kf_arena_reset(&arena);
     }
     kf_arena_done(&arena);
+    return count;
 }
 
 void kf_store_save_attempt(struct kf_store *store, int64_t id, const struct kf_attempt_row *attempt)
@@ -116,10 +128,12 @@ void kf_store_save_attempt(struct kf_store *store, int64_t id, const struct kf_a
 
 void kf_store_move_job(struct kf_store *store, const struct kf_job_row *job)
 {
-    kf_db_run(store,
-              "UPDATE jobs SET environment = ?, has_siblings = ?, token = NULL, host = NULL,"
-              " slot = NULL WHERE id = ?",
-              VALUES(ID(job->env), INT(job->has_siblings), INT(job->id)));
+    kf_db_run(
+        store,
+        "UPDATE jobs SET environment = ?1, has_siblings = ?2, token = NULL, host = NULL,"
+        " slot = NULL, " NEW_STATE(
+            "?1, ?2, seq, status, result, from_cache, error, flags, variables") " WHERE id = ?3",
+        VALUES(ID(job->env), INT(job->has_siblings), INT(job->id)));
 }
 
 bool kf_store_has_sibling(struct kf_store *store, const struct kf_job_row *job, int64_t env)
@@ -135,62 +149,92 @@ bool kf_store_has_sibling(struct kf_store *store, const struct kf_job_row *job, 
 bool kf_store_end_job(struct kf_store *store, int64_t id, const struct kf_ending *ending)
 {
     return kf_db_run(store,
-                     "UPDATE jobs SET seq = ?, status = ?, result = ?, from_cache = ?, error = ?,"
-                     " flags = ?, token = NULL, variables = iif(?, NULL, variables)"
-                     " WHERE id = ? AND seq IS NULL",
+                     "UPDATE jobs SET seq = ?1, status = ?2, result = ?3, from_cache = ?4, error = "
+                     "?5,"
+                     " flags = ?6, token = NULL, variables = iif(?7, NULL, variables), " NEW_STATE(
+                         "environment, has_siblings, ?1, ?2, ?3, ?4, ?5, ?6, iif(?7, NULL, "
+                         "variables)") " WHERE id = ?8 AND seq IS NULL",
                      VALUES(INT(ending->seq), TEXT(kf_status_names[ending->status]),
                             ID(ending->result), INT(ending->from_cache), TEXT(ending->error),
                             TEXT(ending->flags), INT(kf_status_is_answer(ending->status)),
                             INT(id)));
 }
 
-static void read_record(struct kf_store *store, struct kf_arena *arena, sqlite3_stmt *row,
-                        struct kf_record *record)
+static struct kf_record record_of(struct kf_store *store, struct kf_arena *arena,
+                                  const struct kf_job_row *job, const struct kf_ending *ending)
 {
-    enum { AT = RESULT_COLUMN_COUNT };
-    record->id = sqlite3_column_int64(row, AT);
-    record->position = sqlite3_column_int64(row, AT + 1);
-    record->kind = kf_text_or(kf_db_text(arena, row, AT + 2), "");
-    record->request = kf_db_bytes(arena, row, AT + 3);
-    kf_db_unpack(store, arena, row, AT + 4, &kf_label_table, &record->label);
-    record->from_cache = sqlite3_column_int(row, AT + 5);
-    if (sqlite3_column_type(row, 0) != SQLITE_NULL) {
-        kf_db_read_result(store, arena, row, record);
-        if (record->from_cache)
-            record->env_seen_at = kf_db_optional(row, AT + 11);
-        return;
+    struct kf_record record = {.status = ending->status, .error = ending->error};
+    const struct kf_stored_env *stored = ending->result ? NULL : kf_store_env(store, job->env);
+    if (ending->result && !kf_store_result(store, arena, ending->result, &record)) {
+        record = kf_db_stand_in(arena, job->item.kind, "result", ending->result);
+    } else if (ending->result) {
+        record.env_seen_at = ending->from_cache ? job->env_seen_at : (struct kf_opt_int){0};
+    } else if (job->env && !stored) {
+        record = kf_db_stand_in(arena, job->item.kind, "environment", job->env);
+    } else {
+        record.env = stored ? &stored->env : NULL;
+        record.bad_input = !job->item.request.size;
+        if (ending->flags)
+            record.flags = kf_strings_split(arena, ending->flags, ',');
     }
-    const struct kf_stored_env *stored = kf_store_env(store, sqlite3_column_int64(row, AT + 6));
-    const char *flags = kf_db_text(arena, row, AT + 9);
-    record->env = stored ? &stored->env : NULL;
-    record->status = (enum kf_status)kf_db_enum(store, row, AT + 7, kf_status_names);
-    record->error = kf_db_text(arena, row, AT + 8);
-    record->bad_input = !record->request.size;
-    if (flags)
-        record->flags = kf_strings_split(arena, flags, ',');
-    if (kf_status_is_answer(record->status))
-        kf_db_damaged(store, "a job's result is missing");
+    record.id = job->id;
+    record.position = job->position;
+    record.kind = job->item.kind;
+    record.request = job->item.request;
+    record.label = job->item.label;
+    record.from_cache = ending->from_cache;
+    return record;
+}
+
+/* The batch's next sound job that ended after `after`. Its seq is INT64_MAX if there is none. */
+static struct kf_ending next_ended(struct kf_store *store, struct kf_arena *arena,
+                                   sqlite3_stmt *row, int64_t batch, int64_t after,
+                                   struct kf_job_row *ret)
+{
+    struct kf_ending ending;
+    while (kf_db_row(store, row))
+        if (read_job(store, arena, sqlite3_column_int64(row, 0), ret, &ending) &&
+            ret->batch == batch && ending.seq > after && ending.seq == sqlite3_column_int64(row, 1))
+            return ending;
+    return (struct kf_ending){.seq = INT64_MAX};
+}
+
+static size_t size_of(const struct kf_record *record)
+{
+    size_t bytes = record->request.size + record->result.size +
+                   strlen(kf_text_or(record->error, "")) +
+                   strlen(kf_text_or(record->label.name, ""));
+    KF_EACH (axis, record->label.axes)
+        bytes += strlen(kf_text_or(axis->name, "")) + strlen(kf_text_or(axis->value, "")) + 16;
+    return bytes;
 }
 
 struct kf_page kf_store_records(struct kf_store *store, struct kf_arena *arena, int64_t batch,
                                 const struct kf_batch_info *info, int64_t after)
 {
-    struct kf_page page = {.cursor = after, .info = info};
-    sqlite3_stmt *row = kf_db_query(
-        store,
-        "SELECT " RESULT_COLUMNS ", j.id, j.position, j.kind, j.request, j.label, j.from_cache,"
-        " j.environment, j.status, j.error, j.flags, j.seq, j.env_seen_at FROM jobs j"
-        " LEFT JOIN results r ON r.id = j.result WHERE j.batch = ? AND j.seq > ? ORDER BY j.seq",
-        VALUES(INT(batch), INT(after)));
-    for (size_t bytes = 0; page.records.count < KF_PAGE_ROWS && kf_db_row(store, row);) {
-        struct kf_record record = {.batch = info->batch};
-        read_record(store, arena, row, &record);
-        bytes += record.request.size + record.result.size + strlen(kf_text_or(record.error, "")) +
-                 (size_t)sqlite3_column_bytes(row, RESULT_COLUMN_COUNT + 4);
+    struct kf_page page = {.cursor = KF_MAX(after, 0), .info = info};
+    struct kf_job_row job = {.item.kind = "run"};
+    struct kf_ending ending = {0};
+    sqlite3_stmt *row =
+        kf_db_query(store, "SELECT id, seq FROM jobs WHERE batch = ? AND seq > ? ORDER BY seq",
+                    VALUES(INT(batch), INT(after)));
+    for (size_t bytes = 0; page.records.count < KF_PAGE_ROWS && page.cursor < info->done;) {
+        struct kf_record record;
+        if (ending.seq <= page.cursor)
+            ending = next_ended(store, arena, row, batch, page.cursor, &job);
+        if (ending.seq == page.cursor + 1) {
+            record = record_of(store, arena, &job, &ending);
+        } else {
+            /* Nothing is known of it, so it borrows a neighbour's kind. */
+            record = kf_db_stand_in(arena, job.item.kind, "the batch's record", page.cursor + 1);
+            record.position = KF_MIN(page.cursor, info->items - 1);
+        }
+        record.batch = info->batch;
+        bytes += size_of(&record);
         if (bytes > RECORD_PAGE_BYTES && page.records.count)
             break;
         *KF_PUSH(arena, &page.records) = record;
-        page.cursor = sqlite3_column_int64(row, RESULT_COLUMN_COUNT + 10);
+        page.cursor++;
     }
     sqlite3_reset(row);
     page.more = page.cursor < info->done;
@@ -203,7 +247,9 @@ struct kf_item_page kf_store_failures(struct kf_store *store, struct kf_arena *a
     struct kf_item_page page = {.cursor = after};
     sqlite3_stmt *row = kf_db_query(
         store,
-        "SELECT " ITEM_COLUMNS ", seq, status NOT IN ('ok', 'unsupported')"
+        "SELECT id, seq, length(label) + coalesce(length(request), 0) + "
+        "coalesce(length(variables), 0),"
+        " status NOT IN ('ok', 'unsupported')"
         " AND flags IS NOT 'superseded' AND NOT (has_siblings AND EXISTS (SELECT 1 FROM jobs s"
         " INDEXED BY jobs_with_siblings WHERE s.has_siblings AND s.batch = j.batch"
         " AND s.position = j.position AND s.seq < j.seq AND s.flags IS NOT 'superseded'"
@@ -211,11 +257,12 @@ struct kf_item_page kf_store_failures(struct kf_store *store, struct kf_arena *a
         " FROM jobs j WHERE batch = ? AND seq > ? ORDER BY seq",
         VALUES(INT(batch), INT(after)));
     for (size_t bytes = 0, seen = 0; !page.more && kf_db_row(store, row);) {
-        page.cursor = sqlite3_column_int64(row, 21);
-        if (sqlite3_column_int(row, 22)) {
-            *KF_PUSH(arena, &page.items) = read_whole_job(store, arena, row).item;
-            bytes += (size_t)sqlite3_column_bytes(row, 17) + (size_t)sqlite3_column_bytes(row, 18) +
-                     (size_t)sqlite3_column_bytes(row, 20);
+        struct kf_job_row job;
+        page.cursor = sqlite3_column_int64(row, 1);
+        if (sqlite3_column_int(row, 3) &&
+            read_job(store, arena, sqlite3_column_int64(row, 0), &job, &(struct kf_ending){0})) {
+            *KF_PUSH(arena, &page.items) = job.item;
+            bytes += (size_t)sqlite3_column_int(row, 2);
         }
         page.more = bytes > KF_PAGE_BYTES || ++seen == KF_PAGE_ROWS;
     }
@@ -225,20 +272,21 @@ struct kf_item_page kf_store_failures(struct kf_store *store, struct kf_arena *a
 int kf_store_output(struct kf_store *store, struct kf_arena *arena, int64_t job,
                     struct kf_bytes *ret, struct kf_error *err)
 {
-    sqlite3_stmt *row = kf_db_query(store,
-                                    "SELECT r.output, j.seq FROM jobs j"
-                                    " LEFT JOIN results r ON r.id = j.result WHERE j.id = ?",
-                                    VALUES(INT(job)));
-    bool found = kf_db_row(store, row);
+    struct kf_ending ending = {0};
+    *ret = (struct kf_bytes){0};
+    bool found = kf_db_number(store, "SELECT 1 FROM jobs WHERE id = ?", VALUES(INT(job)));
+    bool sound = found && read_job(store, arena, job, &(struct kf_job_row){0}, &ending) &&
+                 (!ending.result || kf_db_read_output(store, arena, ending.result, ret));
     int rc = kf_store_check(store, err);
     if (rc < 0)
         return rc;
     if (!found)
         return kf_fail(err, -ENOENT, "there is no job %lld; a record's `id` names its job",
                        (long long)job);
-    if (sqlite3_column_type(row, 1) == SQLITE_NULL)
+    if (!sound)
+        return kf_fail(err, -EIO, "job %lld is damaged in the store", (long long)job);
+    if (!ending.seq)
         return kf_fail(err, -ENOENT, "job %lld has not ended; its output comes with its record",
                        (long long)job);
-    *ret = kf_db_bytes(arena, row, 0);
     return 0;
 }

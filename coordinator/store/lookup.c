@@ -23,11 +23,11 @@ static void find_nearest(const struct search *search, const struct kf_env *env,
     const struct kf_kind *kind = search->placed.destination->kind;
     struct kf_ints ids = kf_store_similar(store, arena, search->placed.key, miss->summary);
     KF_EACH (id, ids) {
-        struct kf_record record = kf_store_result(store, arena, *id);
+        struct kf_record record;
         struct kf_strings lines = {0};
         void *request;
-        if (strcmp(record.kind, kind->name) != 0 || !record.env ||
-            kf_request_unpack(arena, kind, record.request, &request, NULL) < 0)
+        if (!kf_store_result(store, arena, *id, &record) || strcmp(record.kind, kind->name) != 0 ||
+            !record.env || kf_request_unpack(arena, kind, record.request, &request, NULL) < 0)
             continue;
         kf_list_differences(arena, kind->request, request, search->placed.request, &lines);
         bool same_request = !lines.count;
@@ -45,7 +45,7 @@ static void find_nearest(const struct search *search, const struct kf_env *env,
     }
 }
 
-static void add_miss(struct search *search, const struct kf_env *env)
+static void add_miss(struct search *search, const struct kf_env *env, const struct kf_hit *hit)
 {
     struct kf_arena *arena = search->placer.arena;
     const struct kf_destination *destination = search->placed.destination;
@@ -64,7 +64,10 @@ static void add_miss(struct search *search, const struct kf_env *env)
     const char *wrong = NULL;
     if (stored || (!env && kf_selector_names_version(&destination->selector)))
         wrong = kf_store_why_wrong(store, arena, search->placed.key, stored ? stored->id : 0);
-    if (wrong)
+    if (hit->damaged)
+        miss->reason = kf_arena_printf(arena, "its result %lld is damaged in the store",
+                                       (long long)hit->result);
+    else if (wrong)
         miss->reason = kf_arena_printf(arena, "its stored result is known to be wrong: %s", wrong);
     else
         find_nearest(search, env, miss);
@@ -76,7 +79,7 @@ static void add_hit(struct search *search, const struct kf_hit *hit, struct kf_o
     search->reply.hits++;
     if (search->lookup->count_only)
         return;
-    struct kf_record record = kf_store_result(search->placer.store, arena, hit->result);
+    struct kf_record record = hit->record;
     record.position = search->reply.taken;
     record.env_seen_at = env_seen_at;
     record.label = search->item->label;
@@ -93,11 +96,13 @@ static void search_item(struct search *search)
     bool servable = placed->cacheable && !search->item->fresh;
     KF_EACH (found, destination->now.envs) {
         const struct kf_stored_env *env = servable ? kf_store_find_env(store, found->hash) : NULL;
-        struct kf_hit hit;
-        if (env && kf_store_find(store, placed->key, env->id, destination->kind->method, &hit))
+        struct kf_arena *arena = search->lookup->count_only ? NULL : search->placer.arena;
+        struct kf_hit hit = {0};
+        if (env &&
+            kf_store_find(store, arena, placed->key, env->id, destination->kind->method, &hit))
             add_hit(search, &hit, found->seen_at);
         else
-            add_miss(search, found->env);
+            add_miss(search, found->env, &hit);
     }
     if (destination->now.envs.count)
         return;
@@ -108,7 +113,7 @@ static void search_item(struct search *search)
     KF_EACH (hit, past)
         add_hit(search, hit, (struct kf_opt_int){0});
     if (!past.count)
-        add_miss(search, NULL);
+        add_miss(search, NULL, &(struct kf_hit){0});
 }
 
 static int search_items(struct search *search, struct kf_error *err)

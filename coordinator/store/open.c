@@ -1,5 +1,5 @@
 #include "common/file.h"
-#include "common/text.h"
+#include "common/log.h"
 #include "coordinator/store/db.h"
 
 #include <fcntl.h>
@@ -8,15 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A check reads the whole file; a larger one's damage is reported when it is met. */
+/* A check reads the whole file, so a larger one's would hold up the start. */
 #define CHECKED_UP_TO ((off_t)(256 * KF_MIB))
-
-static void check_soundness(struct kf_store *store)
-{
-    sqlite3_stmt *row = kf_db_query(store, "PRAGMA quick_check(1)", NULL);
-    if (kf_db_row(store, row) && !kf_text_equal((const char *)sqlite3_column_text(row, 0), "ok"))
-        kf_db_damaged(store, "it fails SQLite's check");
-}
+enum { BUSY_MS = 10000, READER_MS = 1000 }; /* the waits for a lock, and for a reader to end */
 
 /* SQLite would make the file for all to read. It gives its logs the mode that the file has. */
 static void create_private(const char *path)
@@ -44,42 +38,99 @@ static void make_private(const char *path)
  * that has no name when it is closed. */
 static int read_upgraded_copy(struct kf_store *store, struct kf_error *err)
 {
-    struct kf_store *copy = kf_alloc(sizeof *copy), file = *store;
-    copy->path = kf_strdup(store->path);
-    sqlite3_open("", &copy->db);
-    sqlite3_backup *backup = sqlite3_backup_init(copy->db, "main", store->db, "main");
+    sqlite3 *copy;
+    sqlite3_open("", &copy);
+    sqlite3_backup *backup = sqlite3_backup_init(copy, "main", store->db, "main");
     sqlite3_backup_step(backup, -1);
     int code = backup ? sqlite3_backup_finish(backup) : SQLITE_NOMEM;
-    *store = *copy;
-    *copy = file;
-    kf_store_close(copy);
+    kf_db_disconnect(store);
+    kf_db_define_digest(store->db = copy);
     if (code != SQLITE_OK)
         return kf_fail(err, -EIO, "cannot copy the store %s, which is from an earlier kfleet: %s",
                        store->path, sqlite3_errstr(code));
     return kf_db_migrate(store, err);
 }
 
-static int set_up(struct kf_store *store, bool writer, off_t size, struct kf_error *err)
+static int connect_to_file(struct kf_store *store, struct kf_error *err)
 {
-    sqlite3_busy_timeout(store->db, 10000);
-    if (!writer) {
-        /* Or the last reader to leave would sync and delete the log. */
-        sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-        int rc = kf_db_prepare_schema(store, false, err);
-        return rc == -ESTALE ? read_upgraded_copy(store, err) : rc;
-    }
-    if (size <= CHECKED_UP_TO)
-        check_soundness(store);
-    int rc = kf_store_commit(store, err);
-    if (rc < 0 || (rc = kf_db_prepare_schema(store, true, err)) < 0)
+    int mode = store->writer ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
+    if (sqlite3_open_v2(store->path, &store->db, mode | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
+        return kf_fail(err, -EIO, "cannot open the store %s: %s", store->path,
+                       strerror(sqlite3_system_errno(store->db)));
+    sqlite3_busy_timeout(store->db, BUSY_MS);
+    kf_db_define_digest(store->db);
+    return 0;
+}
+
+static int open_for_reading(struct kf_store *store, struct kf_error *err)
+{
+    int rc = connect_to_file(store, err);
+    if (rc < 0)
         return rc;
-    /* WAL needs shared memory, which a network file system does not give. */
-    kf_db_script(store, kf_path_on_network(store->path) ? "PRAGMA journal_mode = TRUNCATE"
-                                                        : "PRAGMA journal_mode = WAL");
+    /* Or the last reader to leave would sync and delete the log. */
+    sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    rc = kf_db_prepare_schema(store, false, err);
+    return rc == -ESTALE ? read_upgraded_copy(store, err) : rc;
+}
+
+static int start_writing(struct kf_store *store, struct kf_error *err)
+{
+    /* WAL needs shared memory, which a network file system does not give. A spill of the cache
+     * would then wait for readers, as a commit does. */
+    store->has_log = !kf_path_on_network(store->path);
+    kf_db_script(store, store->has_log
+                            ? "PRAGMA journal_mode = WAL"
+                            : "PRAGMA journal_mode = TRUNCATE; PRAGMA cache_spill = OFF");
+    if (!store->has_log)
+        sqlite3_busy_timeout(store->db, READER_MS);
     /* A larger page cache is slower: a commit that split a page walks all of it. */
     kf_db_script(store, "PRAGMA synchronous = FULL; PRAGMA cache_size = -8192;"
                         "PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY");
+    kf_db_keep_checksums(store);
+    kf_db_load_stamp(store);
+    kf_db_remember_files(store);
     return kf_store_commit(store, err);
+}
+
+int kf_db_reconnect(struct kf_store *store, struct kf_error *err)
+{
+    kf_db_disconnect(store);
+    store->stamp_end = 0;
+    int rc = connect_to_file(store, err);
+    return rc < 0 ? rc : start_writing(store, err);
+}
+
+static int lock(const char *path, const char *what, struct kf_error *err)
+{
+    int fd = kf_file_lock(path, false, err);
+    if (fd == -EWOULDBLOCK)
+        return kf_fail(err, -EWOULDBLOCK, "a coordinator is running on %s already", what);
+    /* Root may be the first to open a service's store, and must not shut the service out. */
+    struct kf_arena arena = {0};
+    struct stat folder, file;
+    if (fd >= 0 && fstat(fd, &file) == 0 && file.st_uid == 0 && !file.st_size &&
+        file.st_nlink == 1 && stat(kf_path_folder(&arena, path), &folder) == 0 && folder.st_uid &&
+        fchown(fd, folder.st_uid, folder.st_gid) < 0)
+        kf_log(KF_LOG_WARNING, "cannot give %s to its folder's owner", path);
+    kf_arena_done(&arena);
+    return fd;
+}
+
+static int open_for_writing(struct kf_store *store, off_t size, struct kf_error *err)
+{
+    int rc = store->tally_fd = lock(kf_db_path(store, KF_TALLY_SUFFIX).text, store->path, err);
+    if (rc < 0)
+        return rc;
+    store->writer = true;
+    kf_db_free_reserve(store);
+    make_private(store->path);
+    if ((rc = connect_to_file(store, err)) < 0)
+        return rc;
+    if (size <= CHECKED_UP_TO)
+        kf_db_check_pages(store);
+    if ((rc = kf_store_commit(store, err)) < 0 || (rc = kf_db_prepare_schema(store, true, err)) < 0)
+        return rc;
+    return start_writing(store, err);
 }
 
 int kf_store_open(const char *path, bool writer, struct kf_store **ret, struct kf_error *err)
@@ -87,22 +138,16 @@ int kf_store_open(const char *path, bool writer, struct kf_store **ret, struct k
     struct stat info = {0};
     if (stat(path, &info) < 0 && !writer)
         return kf_fail_errno(err, "cannot open the store %s", path);
-    if (writer)
-        make_private(path);
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     struct kf_store *store = kf_alloc(sizeof *store);
     store->path = kf_strdup(path);
-    int mode = writer ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
-    int rc;
-    if (sqlite3_open_v2(path, &store->db, mode | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
-        rc = kf_fail(err, -EIO, "cannot open the store %s: %s", path,
-                     strerror(sqlite3_system_errno(store->db)));
-    else
-        rc = set_up(store, writer, info.st_size, err);
+    store->tally_fd = -1;
+    int rc = writer ? open_for_writing(store, info.st_size, err) : open_for_reading(store, err);
     if (rc < 0) {
         kf_store_close(store);
         return rc;
     }
+    kf_db_read_loss(store);
     *ret = store;
     return 0;
 }
@@ -111,9 +156,17 @@ int kf_folder_lock(const char *folder, struct kf_error *err)
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/coordinator.lock", folder);
-    int fd = kf_file_lock(path, false, err);
-    if (fd == -EWOULDBLOCK)
-        return kf_fail(err, -EWOULDBLOCK, "a coordinator is running on %s already", folder);
+    int fd = lock(path, folder, err);
+    if (fd < 0)
+        return fd;
+    /* That file may have been deleted under its holder, who then still has the tally's lock. */
+    snprintf(path, sizeof path, "%s/" KF_STORE_FILE KF_TALLY_SUFFIX, folder);
+    int tally = lock(path, folder, err);
+    if (tally < 0) {
+        kf_close(&fd);
+        return tally;
+    }
+    kf_close(&tally);
     return fd;
 }
 
@@ -127,16 +180,6 @@ int kf_folder_open_store(const char *folder, struct kf_store **ret, struct kf_er
 bool kf_store_is_copy(const struct kf_store *store)
 {
     return !*sqlite3_db_filename(store->db, "main");
-}
-
-int kf_store_try_writing(struct kf_store *store, struct kf_error *err)
-{
-    kf_db_run(store, "INSERT INTO ballast (bytes) VALUES (zeroblob(2 << 20))", NULL);
-    int rc = kf_store_commit(store, err);
-    if (rc < 0)
-        return rc;
-    kf_db_run(store, "DELETE FROM ballast", NULL);
-    return kf_store_commit(store, err);
 }
 
 int kf_store_copy(struct kf_store *store, const char *path, struct kf_error *err)

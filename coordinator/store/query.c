@@ -43,55 +43,44 @@ static int query_batch(struct kf_store *store, struct kf_arena *arena, const str
     *page = kf_store_records(store, arena, row, info, filter->query->after);
     size_t kept = 0;
     KF_EACH (record, page->records)
-        if (passes(arena, filter, record))
+        if (kf_strings_contain(&record->flags, KF_FLAG_DAMAGED) || passes(arena, filter, record))
             page->records.items[kept++] = *record;
     page->records.count = kept;
     return 0;
 }
 
-static bool is_served(struct kf_store *store, sqlite3_stmt *row)
+static bool is_wanted(struct kf_store *store, const struct kf_query *query,
+                      const struct kf_db_result *result)
 {
-    const struct kf_kind *kind = kf_kind_find((const char *)sqlite3_column_text(row, 4));
-    struct kf_hit hit;
-    return kind &&
-           kf_store_find(store, kf_db_hash(row, 2), sqlite3_column_int64(row, 3), kind->method,
-                         &hit) &&
-           hit.result == sqlite3_column_int64(row, 0);
-}
-
-static bool is_wanted(struct kf_store *store, const struct kf_query *query, sqlite3_stmt *row)
-{
-    if (sqlite3_column_int(row, 1))
-        return !query->uncached && (query->history || is_served(store, row));
-    if (sqlite3_column_int(row, 5))
+    if (result->servable)
+        return !query->uncached && (query->history || kf_db_is_served(store, result));
+    if (result->withdrawn)
         return false;
-    if (sqlite3_column_int(row, 8))
+    if (result->record.why_wrong)
         return query->history && !query->uncached;
-    if (!query->failures && !query->uncached)
-        return false;
-    bool uncached =
-        kf_db_number(store, "SELECT NOT cacheable FROM jobs WHERE id = ? AND result = ?",
-                     VALUES(INT(sqlite3_column_int64(row, 7)), INT(sqlite3_column_int64(row, 0))));
-    return query->uncached ? uncached : !uncached && sqlite3_column_int(row, 6);
+    if (query->uncached || result->uncached)
+        return query->uncached && result->uncached;
+    return query->failures && !kf_status_is_answer(result->record.status);
 }
 
 static void query_cache(struct kf_store *store, struct kf_arena *arena, const struct filter *filter,
                         struct kf_page *page)
 {
     *page = (struct kf_page){.cursor = filter->query->after};
-    sqlite3_stmt *row =
-        kf_db_query(store,
-                    "SELECT id, servable, key, environment, kind, withdrawn IS NOT NULL,"
-                    " status NOT IN ('ok', 'unsupported'), job, why_wrong IS NOT NULL"
-                    " FROM results WHERE id > ? ORDER BY id",
-                    VALUES(INT(page->cursor)));
+    sqlite3_stmt *row = kf_db_query(store, "SELECT id FROM results WHERE id > ? ORDER BY id",
+                                    VALUES(INT(page->cursor)));
     for (size_t bytes = 0, seen = 0; !page->more && kf_db_row(store, row);) {
-        page->cursor = sqlite3_column_int64(row, 0);
-        if (is_wanted(store, filter->query, row)) {
-            struct kf_record record = kf_store_result(store, arena, page->cursor);
-            bytes += record.request.size + record.result.size;
-            if (passes(arena, filter, &record))
-                *KF_PUSH(arena, &page->records) = record;
+        struct kf_db_result result;
+        int64_t id = sqlite3_column_int64(row, 0);
+        if (id <= page->cursor || !kf_db_read_result(store, arena, id, &result)) {
+            *KF_PUSH(arena, &page->records) = kf_db_stand_in(arena, "trace", "result", id);
+            /* The damage may be in its id, which must then not make us skip other rows. */
+            page->cursor += id > page->cursor;
+        } else {
+            page->cursor = id;
+            bytes += result.bytes;
+            if (is_wanted(store, filter->query, &result) && passes(arena, filter, &result.record))
+                *KF_PUSH(arena, &page->records) = result.record;
         }
         page->more = bytes > KF_PAGE_BYTES || ++seen == KF_PAGE_ROWS;
     }

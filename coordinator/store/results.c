@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "coordinator/store/db.h"
 #include "proto/codec/pack.h"
+#include "proto/kinds/job_variables.h"
 
 #include <unistd.h>
 
@@ -14,26 +15,45 @@ const struct kf_stored_env *kf_store_env(struct kf_store *store, int64_t id)
     struct kf_stored_env *known = kf_map_get(&store->envs_by_id, &id, sizeof id);
     if (known || !id)
         return known;
-    sqlite3_stmt *row =
-        kf_db_query(store, "SELECT hash, packed FROM environments WHERE id = ?", VALUES(INT(id)));
-    if (!kf_db_row(store, row))
+    sqlite3_stmt *row = kf_db_read(store, KF_ROW_ENV, id,
+                                   "SELECT checksum = " ENV_CHECKSUM
+                                   ", hash, packed FROM environments WHERE id = ?");
+    if (!row)
         return NULL;
     known = KF_NEW(&store->env_arena, struct kf_stored_env);
     known->id = id;
-    known->hash = kf_db_hash(row, 0);
-    kf_db_unpack(store, &store->env_arena, row, 1, &kf_env_table, &known->env);
+    known->hash = kf_db_hash(row, 1);
+    if (!kf_db_unpack(&store->env_arena, row, 2, &kf_env_table, &known->env)) {
+        kf_db_note_damage(store, KF_ROW_ENV, id);
+        return NULL;
+    }
     kf_map_put(&store->envs_by_id, &known->id, sizeof known->id, known);
     kf_map_put(&store->envs_by_hash, &known->hash, sizeof known->hash, known);
     return known;
 }
 
+static int64_t env_id(struct kf_store *store, struct kf_hash hash)
+{
+    return kf_db_number(store, "SELECT id FROM environments WHERE hash = ?", VALUES(HASH(hash)));
+}
+
 const struct kf_stored_env *kf_store_find_env(struct kf_store *store, struct kf_hash hash)
 {
     const struct kf_stored_env *known = kf_map_get(&store->envs_by_hash, &hash, sizeof hash);
-    if (known)
-        return known;
-    return kf_store_env(store, kf_db_number(store, "SELECT id FROM environments WHERE hash = ?",
-                                            VALUES(HASH(hash))));
+    if (!known)
+        known = kf_store_env(store, env_id(store, hash));
+    return known && kf_hash_equal(known->hash, hash) ? known : NULL;
+}
+
+/* A row that still has its hash can be made whole from the environment that it stands for. */
+static const struct kf_stored_env *repair_env(struct kf_store *store, struct kf_hash hash,
+                                              struct kf_bytes packed)
+{
+    kf_db_run(store, "REINDEX environments", NULL);
+    kf_db_run(store,
+              "UPDATE environments SET packed = ?2, checksum = digest(id, ?1, ?2) WHERE hash = ?1",
+              VALUES(HASH(hash), BLOB(packed)));
+    return kf_store_find_env(store, hash);
 }
 
 int64_t kf_store_add_env(struct kf_store *store, const struct kf_env *env)
@@ -44,20 +64,25 @@ int64_t kf_store_add_env(struct kf_store *store, const struct kf_env *env)
         return known->id;
     struct kf_arena arena = {0};
     struct kf_bytes packed = kf_pack(&arena, &kf_env_table, env);
-    int64_t id = kf_db_insert(
-        store,
-        "INSERT INTO environments (hash, pytorch_version, runtime_version, gpu_arch, device,"
-        " description, packed) VALUES (?, ?, ?, ?, ?, ?, ?)",
-        VALUES(HASH(hash), TEXT(env->pytorch_version), TEXT(env->runtime_version),
-               TEXT(env->gpu_arch), TEXT(env->device), TEXT(kf_env_describe(&arena, env)),
-               BLOB(packed)));
+    if (env_id(store, hash))
+        known = repair_env(store, hash, packed);
+    int64_t id =
+        known ? known->id : kf_db_number(store, "SELECT max(id) FROM environments", NULL) + 1;
+    if (!known)
+        kf_db_run(store,
+                  "INSERT INTO environments (id, hash, packed, pytorch_version, runtime_version,"
+                  " gpu_arch, device, description, checksum)"
+                  " VALUES (?, ?, ?, ?, ?, ?, ?, ?, digest(?1, ?2, ?3))",
+                  VALUES(INT(id), HASH(hash), BLOB(packed), TEXT(env->pytorch_version),
+                         TEXT(env->runtime_version), TEXT(env->gpu_arch), TEXT(env->device),
+                         TEXT(kf_env_describe(&arena, env))));
     kf_arena_done(&arena);
     return id;
 }
 
 bool kf_store_has_env_like(struct kf_store *store, const struct kf_selector *selector)
 {
-    sqlite3_stmt *row = kf_db_query(store, "SELECT id FROM environments", NULL);
+    sqlite3_stmt *row = kf_db_query(store, "SELECT id FROM environments ORDER BY id", NULL);
     while (kf_db_row(store, row)) {
         const struct kf_stored_env *stored = kf_store_env(store, sqlite3_column_int64(row, 0));
         if (stored && kf_selector_takes_env(selector, &stored->env))
@@ -103,12 +128,83 @@ void kf_db_review_results(struct kf_store *store)
                                    .request = kf_db_bytes(&arena, row, 3),
                                    .result = kf_db_bytes(&arena, row, 4)};
         const char *why = why_wrong(&record, stored ? &stored->env : NULL);
-        if (why)
+        const struct kf_kind *kind = kf_kind_find(record.kind);
+        void *result;
+        /* It was damaged before it had a checksum. */
+        if (kind && kf_result_unpack(&arena, kind, record.result, &result, NULL) < 0)
+            kf_db_run(store, "UPDATE results SET checksum = NULL WHERE id = ?",
+                      VALUES(INT(sqlite3_column_int64(row, 0))));
+        else if (why)
             kf_db_run(store, "UPDATE results SET servable = 0, why_wrong = ? WHERE id = ?",
                       VALUES(TEXT(why), INT(sqlite3_column_int64(row, 0))));
     }
     kf_arena_done(&arena);
 }
+
+/* What the result holds of what its job printed, all together. */
+static struct kf_bytes printed_in(struct kf_arena *arena, const char *kind_name,
+                                  struct kf_bytes packed)
+{
+    const struct kf_kind *kind = kf_kind_find(kind_name);
+    struct kf_buf all = {0};
+    void *result;
+    if (kind && kf_result_unpack(arena, kind, packed, &result, NULL) == 0)
+        for (struct kf_bytes *part = NULL; (part = kf_next_printed(kind, result, part));)
+            kf_buf_add(&all, part->data, part->size);
+    return kf_buf_finish(&all, arena);
+}
+
+/* An output that the result holds already, as a command's does, is stored as its length. */
+static struct kf_db_value output_value(struct kf_arena *arena, const struct kf_new_result *result)
+{
+    struct kf_bytes output = result->output, printed = {0};
+    if (output.size && output.size < result->record->result.size)
+        printed = printed_in(arena, result->record->kind, result->record->result);
+    return printed.size && printed.size == output.size &&
+                   memcmp(printed.data, output.data, output.size) == 0
+               ? INT((int64_t)output.size)
+               : BLOB(output);
+}
+
+bool kf_db_read_output(struct kf_store *store, struct kf_arena *arena, int64_t id,
+                       struct kf_bytes *ret)
+{
+    sqlite3_stmt *row = kf_db_read(store, KF_ROW_RESULT, id,
+                                   "SELECT checksum = " RESULT_CHECKSUM
+                                   ", output, kind, result FROM results WHERE id = ?");
+    if (row)
+        *ret = sqlite3_column_type(row, 1) == SQLITE_INTEGER
+                   ? printed_in(arena, kf_db_text(arena, row, 2), kf_db_bytes(arena, row, 3))
+                   : kf_db_bytes(arena, row, 1);
+    return row;
+}
+
+#define LAST_SERVABLE "servable AND key = ? AND environment = ? AND method = ? ORDER BY id DESC"
+
+static int64_t last_by_key(struct kf_store *store, const struct kf_db_value *filed)
+{
+    return kf_db_number(
+        store, "SELECT id FROM results INDEXED BY results_by_key WHERE " LAST_SERVABLE, filed);
+}
+
+static int64_t last_repeated(struct kf_store *store, const struct kf_db_value *filed)
+{
+    return kf_db_number(
+        store,
+        "SELECT id FROM results INDEXED BY repeated_results WHERE repeats AND " LAST_SERVABLE,
+        filed);
+}
+
+#define FIXED_VALUES                                                                               \
+    "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, "  \
+    "?21"
+#define STATE_VALUES "?22, ?23, ?24, ?25, ?26, ?27, ?28"
+#define INSERT_RESULT                                                                              \
+    "INSERT INTO results (" RESULT_FIXED                                                           \
+    ", " RESULT_STATE("") ", import, repeats, checksum)"                                           \
+                          " VALUES (" FIXED_VALUES ", " STATE_VALUES ", ?29, ?30,"                 \
+                          " digest(" FIXED_VALUES ", " ENV_HASH("?3") ") + digest(" STATE_VALUES   \
+                                                                      "))"
 
 int64_t kf_store_add_result(struct kf_store *store, const struct kf_new_result *result)
 {
@@ -118,109 +214,166 @@ int64_t kf_store_add_result(struct kf_store *store, const struct kf_new_result *
     const struct kf_stored_env *stored = kf_store_env(store, result->env);
     const char *wrong = why_wrong(record, stored ? &stored->env : NULL);
     int64_t retraction = kf_db_find_retraction(store, record);
-    int64_t id = kf_db_insert(
-        store,
-        "INSERT INTO results (key, environment, method, kind, status, servable, withdrawn, job,"
-        " measured_at, target, host, stack, gpu_id, clock_mhz, flags, bad_input, headline, summary,"
-        " error, request, result, output, why_wrong, retraction, import)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        VALUES(HASH(result->key), INT(result->env), INT(record->method), TEXT(record->kind),
-               TEXT(kf_status_names[record->status]),
-               INT(result->servable && !wrong && !retraction),
-               TEXT(retraction ? "retracted" : NULL), ID(record->id), OPTIONAL(record->measured_at),
-               TEXT(record->target), TEXT(record->host), TEXT(record->stack), TEXT(record->gpu_id),
+    bool servable = result->servable && !wrong && !retraction;
+    bool repeats = servable && last_by_key(store, VALUES(HASH(result->key), INT(result->env),
+                                                         INT(record->method)));
+    struct kf_bytes label = {0};
+    if (record->id)
+        label = kf_pack(&arena, &kf_label_table, &record->label);
+    int64_t id = kf_db_number(store, "SELECT max(id) FROM results", NULL) + 1;
+    id = kf_db_insert(
+        store, INSERT_RESULT,
+        VALUES(INT(id), HASH(result->key), INT(result->env), INT(record->method),
+               TEXT(record->kind), TEXT(kf_status_names[record->status]), ID(record->id),
+               record->id ? INT(result->cacheable) : NOTHING, TEXT(record->target),
+               TEXT(record->host), TEXT(record->stack), TEXT(record->gpu_id),
                OPTIONAL(record->clock_mhz), TEXT(flags), INT(record->bad_input),
                result->headline.has ? REAL(result->headline.value) : NOTHING,
                summary_value(result->summary), TEXT(record->error), BLOB(record->request),
-               BLOB(record->result), BLOB(result->output), TEXT(wrong), ID(retraction),
-               ID(result->import)));
+               BLOB(record->result), output_value(&arena, result), OPTIONAL(record->measured_at),
+               INT(servable), TEXT(retraction ? "retracted" : NULL), TEXT(wrong), ID(retraction),
+               TEXT(record->id ? record->batch : NULL), BLOB(label), ID(result->import),
+               INT(repeats)));
     kf_arena_done(&arena);
     return id;
 }
 
-void kf_db_read_result(struct kf_store *store, struct kf_arena *arena, sqlite3_stmt *row,
-                       struct kf_record *record)
+static struct kf_record read_record(struct kf_arena *arena, sqlite3_stmt *row)
 {
-    const struct kf_stored_env *stored = kf_store_env(store, sqlite3_column_int64(row, 0));
-    record->env = stored ? &stored->env : NULL;
-    record->method = sqlite3_column_int64(row, 1);
-    record->status = (enum kf_status)kf_db_enum(store, row, 2, kf_status_names);
-    record->error = kf_db_text(arena, row, 3);
-    record->bad_input = sqlite3_column_int(row, 4);
-    record->target = kf_db_text(arena, row, 5);
-    record->host = kf_db_text(arena, row, 6);
-    record->stack = kf_db_text(arena, row, 7);
-    record->gpu_id = kf_db_text(arena, row, 8);
-    record->clock_mhz = kf_db_optional(row, 9);
-    record->measured_at = kf_db_optional(row, 10);
     const char *flags = kf_db_text(arena, row, 11);
+    struct kf_record record = {
+        .from_cache = true,
+        .kind = kf_text_or(kf_db_text(arena, row, 1), ""),
+        .method = sqlite3_column_int64(row, 2),
+        .error = kf_db_text(arena, row, 3),
+        .bad_input = sqlite3_column_int(row, 4),
+        .target = kf_db_text(arena, row, 5),
+        .host = kf_db_text(arena, row, 6),
+        .stack = kf_db_text(arena, row, 7),
+        .gpu_id = kf_db_text(arena, row, 8),
+        .clock_mhz = kf_db_optional(row, 9),
+        .measured_at = kf_db_optional(row, 10),
+        .request = kf_db_bytes(arena, row, 12),
+        .result = kf_db_bytes(arena, row, 13),
+        .why_wrong = kf_db_text(arena, row, 14),
+        .batch = kf_db_text(arena, row, 15),
+    };
+    record.id = record.batch ? sqlite3_column_int64(row, 16) : 0;
     if (flags)
-        record->flags = kf_strings_split(arena, flags, ',');
-    record->result = kf_db_bytes(arena, row, 12);
-    if (sqlite3_column_int(row, 13))
-        *KF_PUSH(arena, &record->flags) = KF_FLAG_RETRACTED;
-    record->why_wrong = kf_db_text(arena, row, 14);
-    if (record->why_wrong)
-        *KF_PUSH(arena, &record->flags) = KF_FLAG_KNOWN_WRONG;
-    else if (sqlite3_column_int(row, 15) && kf_status_is_answer(record->status))
-        *KF_PUSH(arena, &record->flags) = KF_FLAG_DISTURBED;
-}
-
-struct kf_record kf_store_result(struct kf_store *store, struct kf_arena *arena, int64_t id)
-{
-    struct kf_record record = {.kind = "", .from_cache = true};
-    sqlite3_stmt *row = kf_db_query(store,
-                                    "SELECT " RESULT_COLUMNS
-                                    ", r.kind, r.request, j.id, b.uid, j.label FROM results r"
-                                    " LEFT JOIN jobs j ON j.id = r.job AND j.result = r.id"
-                                    " LEFT JOIN batches b ON b.id = j.batch WHERE r.id = ?",
-                                    VALUES(INT(id)));
-    if (!kf_db_row(store, row)) {
-        kf_db_damaged(store, "a result is missing");
-        return record;
-    }
-    kf_db_read_result(store, arena, row, &record);
-    record.kind = kf_text_or(kf_db_text(arena, row, RESULT_COLUMN_COUNT), "");
-    record.request = kf_db_bytes(arena, row, RESULT_COLUMN_COUNT + 1);
-    record.id = sqlite3_column_int64(row, RESULT_COLUMN_COUNT + 2);
-    record.batch = kf_db_text(arena, row, RESULT_COLUMN_COUNT + 3);
-    kf_db_unpack(store, arena, row, RESULT_COLUMN_COUNT + 4, &kf_label_table, &record.label);
+        record.flags = kf_strings_split(arena, flags, ',');
     return record;
 }
 
-/* The blobs lie beside the store, so a reader with no coordinator can tell too. */
-static bool has_its_files(struct kf_store *store, const struct kf_kind *kind, int64_t id)
+bool kf_db_read_result(struct kf_store *store, struct kf_arena *arena, int64_t id,
+                       struct kf_db_result *ret)
 {
-    if (!kind || !kind->artifacts)
-        return true;
+    sqlite3_stmt *row = kf_db_read(
+        store, KF_ROW_RESULT, id,
+        "SELECT checksum = " RESULT_CHECKSUM ", kind, method, error, bad_input, target, host,"
+        " stack, gpu_id, clock_mhz, measured_at, flags, request, result, why_wrong, batch, job,"
+        " environment, import, key, servable, withdrawn IS NOT NULL, cacheable, retraction,"
+        " status, label, length(output) FROM results WHERE id = ?");
+    *ret = (struct kf_db_result){.id = id};
+    if (!row)
+        return false;
+    struct kf_opt_int cacheable = kf_db_optional(row, 22);
+    struct kf_record *record = &ret->record;
+    *ret = (struct kf_db_result){read_record(arena, row),
+                                 id,
+                                 .env = sqlite3_column_int64(row, 17),
+                                 .import = sqlite3_column_int64(row, 18),
+                                 .key = kf_db_hash(row, 19),
+                                 .servable = sqlite3_column_int(row, 20),
+                                 .withdrawn = sqlite3_column_int(row, 21),
+                                 .measured_here = sqlite3_column_int64(row, 16),
+                                 .uncached = cacheable.has && !cacheable.value};
+    ret->bytes = record->request.size + record->result.size + (size_t)sqlite3_column_int(row, 26);
+    int status = kf_db_enum(row, 24, kf_status_names);
+    bool retracted = sqlite3_column_int(row, 23);
+    bool readable = status >= 0 && kf_db_unpack(arena, row, 25, &kf_label_table, &record->label);
+    const struct kf_stored_env *stored = kf_store_env(store, ret->env);
+    if (!readable || (ret->env && !stored)) {
+        kf_db_note_damage(store, readable ? KF_ROW_ENV : KF_ROW_RESULT, readable ? ret->env : id);
+        return false;
+    }
+    record->status = (enum kf_status)status;
+    record->env = stored ? &stored->env : NULL;
+    if (retracted)
+        *KF_PUSH(arena, &record->flags) = KF_FLAG_RETRACTED;
+    if (record->why_wrong)
+        *KF_PUSH(arena, &record->flags) = KF_FLAG_KNOWN_WRONG;
+    else if (!ret->servable && !ret->withdrawn && cacheable.value &&
+             kf_status_is_answer(record->status))
+        *KF_PUSH(arena, &record->flags) = KF_FLAG_DISTURBED;
+    return true;
+}
+
+bool kf_store_result(struct kf_store *store, struct kf_arena *arena, int64_t id,
+                     struct kf_record *ret)
+{
+    struct kf_db_result result;
+    bool sound = kf_db_read_result(store, arena, id, &result);
+    *ret = result.record;
+    return sound;
+}
+
+/* The blobs lie beside the store, so a reader with no coordinator can tell too. */
+static bool has_its_files(struct kf_store *store, const struct kf_record *record)
+{
     struct kf_arena arena = {0};
-    const char *folder = kf_path_folder(&arena, store->path);
-    struct kf_record record = kf_store_result(store, &arena, id);
-    struct kf_files files = kf_record_artifacts(&arena, &record);
+    struct kf_files files = kf_record_artifacts(&arena, record);
     bool whole = true;
     KF_EACH (file, files)
         if (whole && kf_file_has_blob(file))
-            whole = access(kf_arena_printf(&arena, "%s/" KF_BLOB_FOLDER "/%s", folder,
+            whole = access(kf_arena_printf(&arena, "%s/" KF_BLOB_FOLDER "/%s",
+                                           kf_path_folder(&arena, store->path),
                                            kf_hash_hex(file->blob).text),
                            F_OK) == 0;
     kf_arena_done(&arena);
     return whole;
 }
 
-bool kf_store_find(struct kf_store *store, struct kf_hash key, int64_t env, int64_t method,
-                   struct kf_hit *ret)
+/* Sound indexes agree, or the second has nothing. So if they differ, one of them is damaged, and
+ * the greater id that leads to such a result is the last. */
+bool kf_db_read_last(struct kf_store *store, struct kf_arena *arena, struct kf_hash key,
+                     int64_t env, int64_t method, struct kf_db_result *ret)
 {
-    sqlite3_stmt *row =
-        kf_db_query(store,
-                    "SELECT id, status, kind FROM results WHERE servable"
-                    " AND key = ? AND environment = ? AND method = ? ORDER BY id DESC",
-                    VALUES(HASH(key), INT(env), INT(method)));
-    if (!kf_db_row(store, row))
+    const struct kf_db_value *filed = VALUES(HASH(key), INT(env), INT(method));
+    int64_t first = last_by_key(store, filed), second = last_repeated(store, filed);
+    int64_t ids[] = {KF_MAX(first, second), first == second ? 0 : KF_MIN(first, second)};
+    ret->id = 0;
+    for (size_t i = 0; i < KF_COUNT(ids) && ids[i]; i++)
+        if (kf_db_read_result(store, arena, ids[i], ret) && ret->servable && ret->env == env &&
+            kf_hash_equal(ret->key, key) && ret->record.method == method)
+            return true;
+    return false;
+}
+
+bool kf_db_is_served(struct kf_store *store, const struct kf_db_result *result)
+{
+    const struct kf_kind *kind = kf_kind_find(result->record.kind);
+    if (!kind || kind->method != result->record.method)
         return false;
-    *ret = (struct kf_hit){sqlite3_column_int64(row, 0), env,
-                           (enum kf_status)kf_db_enum(store, row, 1, kf_status_names)};
-    return has_its_files(store, kf_kind_find((const char *)sqlite3_column_text(row, 2)),
-                         ret->result);
+    const struct kf_db_value *filed =
+        VALUES(HASH(result->key), INT(result->env), INT(kind->method));
+    return last_by_key(store, filed) <= result->id && last_repeated(store, filed) <= result->id &&
+           has_its_files(store, &result->record);
+}
+
+bool kf_store_find(struct kf_store *store, struct kf_arena *arena, struct kf_hash key, int64_t env,
+                   int64_t method, struct kf_hit *ret)
+{
+    struct kf_arena own = {0};
+    struct kf_db_result result;
+    bool sound = kf_db_read_last(store, arena ? arena : &own, key, env, method, &result);
+    bool found = sound && has_its_files(store, &result.record);
+    *ret = (struct kf_hit){result.id, env, .damaged = result.id && !sound};
+    if (found)
+        ret->status = result.record.status;
+    if (found && arena)
+        ret->record = result.record;
+    kf_arena_done(&own);
+    return found;
 }
 
 struct kf_hits kf_store_find_past(struct kf_store *store, struct kf_arena *arena,
@@ -228,30 +381,27 @@ struct kf_hits kf_store_find_past(struct kf_store *store, struct kf_arena *arena
                                   const struct kf_selector *selector)
 {
     struct kf_hits hits = {0};
+    struct kf_hit hit;
     sqlite3_stmt *row = kf_db_query(store,
-                                    "SELECT id, environment FROM results WHERE servable AND key = ?"
-                                    " AND method = ? ORDER BY environment, id DESC",
+                                    "SELECT DISTINCT environment FROM results WHERE servable"
+                                    " AND key = ? AND method = ? ORDER BY environment",
                                     VALUES(HASH(key), INT(method)));
-    while (kf_db_row(store, row)) {
-        struct kf_hit hit = {sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1), 0};
-        if (hits.count && hits.items[hits.count - 1].env == hit.env)
-            continue;
-        struct kf_record record = kf_store_result(store, arena, hit.result);
-        if (kf_selector_takes_record(selector, &record) &&
-            kf_store_find(store, key, hit.env, method, &hit))
+    while (kf_db_row(store, row))
+        if (kf_store_find(store, arena, key, sqlite3_column_int64(row, 0), method, &hit) &&
+            kf_selector_takes_record(selector, &hit.record))
             *KF_PUSH(arena, &hits) = hit;
-    }
     return hits;
 }
 
 const char *kf_store_why_wrong(struct kf_store *store, struct kf_arena *arena, struct kf_hash key,
                                int64_t env)
 {
-    sqlite3_stmt *row = kf_db_query(store,
-                                    "SELECT why_wrong FROM results WHERE why_wrong IS NOT NULL"
-                                    " AND key = ?1 AND (environment = ?2 OR NOT ?2)",
-                                    VALUES(HASH(key), INT(env)));
-    return kf_db_row(store, row) ? kf_db_text(arena, row, 0) : NULL;
+    struct kf_record record;
+    int64_t id = kf_db_number(store,
+                              "SELECT id FROM results WHERE why_wrong IS NOT NULL"
+                              " AND key = ?1 AND (environment = ?2 OR NOT ?2)",
+                              VALUES(HASH(key), INT(env)));
+    return id && kf_store_result(store, arena, id, &record) ? record.why_wrong : NULL;
 }
 
 struct kf_ints kf_store_similar(struct kf_store *store, struct kf_arena *arena, struct kf_hash key,

@@ -19,7 +19,7 @@ int64_t kf_store_add_env(struct kf_store *store, const struct kf_env *env);
 bool kf_store_has_env_like(struct kf_store *store, const struct kf_selector *selector);
 
 struct kf_new_result {
-    const struct kf_record *record; /* its env and label are not used */
+    const struct kf_record *record; /* its env is not used, nor its batch and label without an id */
     struct kf_hash key;
     int64_t env;
     bool servable;
@@ -27,6 +27,7 @@ struct kf_new_result {
     struct kf_opt_float headline;
     struct kf_bytes output;
     int64_t import; /* that brings it, or 0 */
+    bool cacheable; /* its job was */
 };
 /* One that is retracted or known to be wrong is kept, but not served. */
 int64_t kf_store_add_result(struct kf_store *store, const struct kf_new_result *result);
@@ -34,20 +35,24 @@ int64_t kf_store_add_result(struct kf_store *store, const struct kf_new_result *
 struct kf_hit {
     int64_t result, env;
     enum kf_status status;
+    bool damaged;            /* after a miss: `result` would have been served */
+    struct kf_record record; /* with the id, batch and label of the job that made it */
 };
 struct kf_hits {
     KF_LIST(struct kf_hit);
 };
 
-/* The last servable result, unless an artifact of it has been evicted. */
-bool kf_store_find(struct kf_store *store, struct kf_hash key, int64_t env, int64_t method,
-                   struct kf_hit *ret);
+/* The last servable result, unless it is damaged or an artifact of it has been evicted. With no
+ * arena, the hit has no record. */
+bool kf_store_find(struct kf_store *store, struct kf_arena *arena, struct kf_hash key, int64_t env,
+                   int64_t method, struct kf_hit *ret);
 /* The same for each environment, current or not, in which the selector takes one. */
 struct kf_hits kf_store_find_past(struct kf_store *store, struct kf_arena *arena,
                                   struct kf_hash key, int64_t method,
                                   const struct kf_selector *selector);
-/* With the id, batch and label of the job that made it. */
-struct kf_record kf_store_result(struct kf_store *store, struct kf_arena *arena, int64_t id);
+/* False if it is damaged. */
+bool kf_store_result(struct kf_store *store, struct kf_arena *arena, int64_t id,
+                     struct kf_record *ret);
 /* Why a result of that request is known to be wrong, or NULL. An `env` of 0 stands for any. */
 const char *kf_store_why_wrong(struct kf_store *store, struct kf_arena *arena, struct kf_hash key,
                                int64_t env);
@@ -55,7 +60,8 @@ const char *kf_store_why_wrong(struct kf_store *store, struct kf_arena *arena, s
 struct kf_ints kf_store_similar(struct kf_store *store, struct kf_arena *arena, struct kf_hash key,
                                 const char *summary);
 
-/* One page of a batch's records, or of the cache's. */
+/* One page of a batch's records, or of the cache's. Whatever the query, it has a record with
+ * KF_FLAG_DAMAGED for each damaged one. */
 int kf_store_query(struct kf_store *store, struct kf_arena *arena, const struct kf_query *query,
                    struct kf_page *ret, struct kf_error *err);
 /* Answers as many of the items as fit in a reply. -EBUSY while their environments are in doubt. */

@@ -10,7 +10,7 @@ enum { RETRACTION_SHIFT = 40 };
     "(t.gpu_id IS NULL OR r.gpu_id = t.gpu_id) AND (t.host IS NULL OR r.host GLOB t.host)"         \
     " AND (t.since IS NULL OR r.measured_at >= t.since)"
 #define BEFORE_ITS_END "(t.until IS NULL OR coalesce(r.measured_at, 0) <= t.until)"
-#define BATCH_OF_JOB "SELECT uid FROM jobs j JOIN batches b ON b.id = j.batch WHERE j.id = r.job"
+#define IN_ITS_BATCH "(t.batch IS NULL OR t.batch = r.batch)"
 
 /* A job's result is judged by its attempt and not by its time, since the clock may have stepped. */
 int64_t kf_db_find_retraction(struct kf_store *store, const struct kf_record *record)
@@ -18,8 +18,7 @@ int64_t kf_db_find_retraction(struct kf_store *store, const struct kf_record *re
     return kf_db_number(store,
                         "SELECT t.id FROM retractions t,"
                         " (SELECT ? AS gpu_id, ? AS host, ? AS measured_at, ? AS job, ? AS batch) r"
-                        " WHERE " FROM_ITS_SOURCE
-                        " AND (t.batch IS NULL OR t.batch = coalesce(r.batch, (" BATCH_OF_JOB ")))"
+                        " WHERE " FROM_ITS_SOURCE " AND " IN_ITS_BATCH
                         " AND CASE WHEN r.job IS NULL THEN " BEFORE_ITS_END
                         " ELSE t.until IS NULL OR EXISTS"
                         " (SELECT 1 FROM jobs JOIN retracted_attempts USING (token)"
@@ -39,8 +38,7 @@ static int64_t withdraw(struct kf_store *store, int64_t retraction, int64_t afte
             "UPDATE results AS r SET servable = 0, retraction = t.id,"
             " withdrawn = coalesce(withdrawn, 'retracted') FROM retractions t WHERE t.id = ?"
             " AND r.id > ? AND r.id <= ? AND +servable = ? AND retraction IS NULL"
-            " AND " FROM_ITS_SOURCE " AND " BEFORE_ITS_END
-            " AND (t.batch IS NULL OR t.batch = (" BATCH_OF_JOB " AND j.result = r.id))",
+            " AND " FROM_ITS_SOURCE " AND " BEFORE_ITS_END " AND " IN_ITS_BATCH,
             VALUES(INT(retraction), INT(after), INT(last), INT(servable)));
     return served;
 }
@@ -78,9 +76,9 @@ struct kf_tally kf_store_retract(struct kf_store *store, const struct kf_purge *
     int64_t id =
         request->cursor > 0 ? request->cursor >> RETRACTION_SHIFT : begin(store, *request, now_ms);
     int64_t after = request->cursor & ((INT64_C(1) << RETRACTION_SHIFT) - 1);
-    int64_t last = kf_db_results_slice(store, after);
-    return (struct kf_tally){withdraw(store, id, after, last), id << RETRACTION_SHIFT | last,
-                             .more = last};
+    struct kf_db_slice slice = kf_db_results_slice(store, after);
+    return (struct kf_tally){withdraw(store, id, slice.after, slice.last),
+                             id << RETRACTION_SHIFT | slice.last, .more = slice.last};
 }
 
 bool kf_store_has_result_from(struct kf_store *store, const char *gpu_id, const char *host)
@@ -122,7 +120,8 @@ int64_t kf_store_copy_retractions(struct kf_store *store, struct kf_store *other
                                 OPTIONAL(rule.since), OPTIONAL(rule.until))))
             continue;
         int64_t id = add_rule(store, &rule);
-        withdraw(store, id, 0, INT64_MAX);
+        for (struct kf_db_slice slice = {0}; (slice = kf_db_results_slice(store, slice.last)).last;)
+            withdraw(store, id, slice.after, slice.last);
         copy_attempts(store, id, other, sqlite3_column_int64(row, 0));
         count++;
     }

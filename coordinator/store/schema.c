@@ -61,7 +61,7 @@ static const char *const steps[] = {
     "ALTER TABLE results ADD COLUMN why_wrong TEXT;"
     "ALTER TABLE results ADD COLUMN retraction INTEGER;"
     "ALTER TABLE results ADD COLUMN import INTEGER;"
-    "CREATE INDEX results_by_time ON results (measured_at, key);"
+    "CREATE INDEX results_by_time ON results (measured_at, key, environment, headline);"
     "CREATE INDEX wrong_results ON results (key, environment) WHERE why_wrong IS NOT NULL;"
 
     "CREATE TABLE retractions (id INTEGER PRIMARY KEY, gpu_id TEXT, host TEXT, batch TEXT,"
@@ -87,6 +87,26 @@ static const char *const steps[] = {
     "CREATE TABLE holders (blob BLOB NOT NULL, owner TEXT NOT NULL, PRIMARY KEY (blob, owner))"
     " WITHOUT ROWID;"
 
+    /* A result holds what its record shows of its job, so that one checksum covers all of it. */
+    "ALTER TABLE results ADD COLUMN batch TEXT;"
+    "ALTER TABLE results ADD COLUMN label BLOB;"
+    "ALTER TABLE results ADD COLUMN cacheable INTEGER;"
+    "ALTER TABLE results ADD COLUMN repeats INTEGER;"
+    "UPDATE results AS r SET (batch, label, cacheable) = (SELECT uid, j.label, j.cacheable"
+    " FROM jobs j JOIN batches b ON b.id = j.batch WHERE j.id = r.job AND j.result = r.id),"
+    " repeats = servable AND EXISTS (SELECT 1 FROM results e WHERE servable AND key = r.key"
+    " AND environment = r.environment AND method = r.method AND id < r.id);"
+    /* Damage to results_by_key could hide a result, and so have the one before it served. */
+    "CREATE INDEX repeated_results ON results (key, environment, method, id, servable, repeats)"
+    " WHERE servable AND repeats;"
+    "CREATE INDEX jobs_by_result ON jobs (result) WHERE result IS NOT NULL;"
+    "ALTER TABLE environments ADD COLUMN checksum INTEGER;"
+    "ALTER TABLE results ADD COLUMN checksum INTEGER;"
+    "ALTER TABLE batches ADD COLUMN checksum INTEGER;"
+    "ALTER TABLE jobs ADD COLUMN checksum INTEGER;"
+    "ALTER TABLE hosts ADD COLUMN checksum INTEGER;"
+    "CREATE TABLE commits (id INTEGER PRIMARY KEY, stamp BLOB NOT NULL);"
+
     "DROP VIEW measurements;"
     "CREATE VIEW measurements AS SELECT r.id, kind, summary, headline, status, servable,"
     " pytorch_version, runtime_version, gpu_arch, device, target, host, gpu_id, flags,"
@@ -110,6 +130,33 @@ static int back_up(struct kf_store *store, int64_t version, struct kf_error *err
     return rc < 0 ? kf_wrap(err, rc, "cannot back up the store before upgrading it") : 0;
 }
 
+static void add_trigger(struct kf_store *store, const char *table, const char *columns,
+                        const char *old, const char *new)
+{
+    char *sql = sqlite3_mprintf(
+        "CREATE TEMP TRIGGER IF NOT EXISTS keep_%s AFTER UPDATE OF %s ON %s BEGIN"
+        " UPDATE %s SET checksum = checksum - digest(%s) + digest(%s) WHERE id = new.id; END",
+        table, columns, table, table, old, new);
+    kf_db_script(store, sql);
+    sqlite3_free(sql);
+}
+
+/* Jobs change too often for a trigger, so their updates do the same themselves. */
+void kf_db_keep_checksums(struct kf_store *store)
+{
+    add_trigger(store, "results", RESULT_STATE(""), RESULT_STATE("old."), RESULT_STATE("new."));
+    add_trigger(store, "batches", BATCH_COLUMNS(""), BATCH_COLUMNS("old."), BATCH_COLUMNS("new."));
+}
+
+static void add_checksums(struct kf_store *store)
+{
+    kf_db_run(store, "UPDATE environments SET checksum = " ENV_CHECKSUM, NULL);
+    kf_db_run(store, "UPDATE results SET checksum = " RESULT_CHECKSUM, NULL);
+    kf_db_run(store, "UPDATE batches SET checksum = " BATCH_CHECKSUM, NULL);
+    kf_db_run(store, "UPDATE jobs SET checksum = " JOB_CHECKSUM, NULL);
+    kf_db_run(store, "UPDATE hosts SET checksum = " HOST_CHECKSUM, NULL);
+}
+
 int kf_db_migrate(struct kf_store *store, struct kf_error *err)
 {
     char stamp[128];
@@ -120,11 +167,27 @@ int kf_db_migrate(struct kf_store *store, struct kf_error *err)
     size_t from = (size_t)kf_db_number(store, "PRAGMA user_version", NULL);
     for (size_t step = from; step < KF_COUNT(steps); step++)
         kf_db_script(store, steps[step]);
+    if (from < 2)
+        add_checksums(store);
+    kf_db_keep_checksums(store);
     kf_db_review_results(store);
     if (from < 2)
         kf_store_share_all_artifacts(store);
     kf_db_script(store, stamp);
     return kf_store_commit(store, err);
+}
+
+static int upgrade(struct kf_store *store, int64_t version, struct kf_error *err)
+{
+    int rc = version ? back_up(store, version, err) : 0;
+    if (rc < 0)
+        return rc;
+    /* This lets a prune shrink the file. It holds for an older file only once that is rewritten,
+     * and one that there is no room to rewrite works without. */
+    kf_db_script(store, "PRAGMA auto_vacuum = INCREMENTAL");
+    if ((rc = kf_db_migrate(store, err)) == 0 && version == 1)
+        sqlite3_exec(store->db, "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)", NULL, NULL, NULL);
+    return rc;
 }
 
 int kf_db_prepare_schema(struct kf_store *store, bool writer, struct kf_error *err)
@@ -145,7 +208,7 @@ int kf_db_prepare_schema(struct kf_store *store, bool writer, struct kf_error *e
     if (version == KF_COUNT(steps))
         return 0;
     if (writer)
-        return version && (rc = back_up(store, version, err)) < 0 ? rc : kf_db_migrate(store, err);
+        return upgrade(store, version, err);
     if (!version)
         return kf_fail(err, -ENOENT, "the store %s is empty", store->path);
     return kf_fail(err, -ESTALE, "the store %s is from an earlier kfleet", store->path);

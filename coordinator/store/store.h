@@ -12,7 +12,8 @@ struct kf_store;
 
 /* A writer creates or migrates the file; a reader gets -ENOENT if it is not there, and reads an
  * upgraded copy of an earlier release's.
- * -EUCLEAN: it is damaged. -EPROTONOSUPPORT: it is from a later release. */
+ * -EUCLEAN: it is damaged. -EPROTONOSUPPORT: it is from a later release. -EWOULDBLOCK: it has a
+ * writer already. */
 int kf_store_open(const char *path, bool writer, struct kf_store **ret, struct kf_error *err);
 /* A writer holds the lock of the store's folder. The result is the lock's descriptor, or
  * -EWOULDBLOCK while a coordinator runs there. */
@@ -23,12 +24,19 @@ bool kf_store_is_copy(const struct kf_store *store);
 /* Drops what was not committed. Takes NULL. */
 void kf_store_close(struct kf_store *store);
 
-/* -ENOSPC, -EUCLEAN or -EIO. */
+/* -ENOSPC, -EUCLEAN or -EIO. After -EAGAIN (a damaged row was met) and -EBUSY (a reader is in the
+ * way), kf_store_try_writing is worth calling at once. */
 int kf_store_check(const struct kf_store *store, struct kf_error *err);
+/* The same, or -ENODEV if the writer's files have been replaced or deleted. Each commit that writes
+ * looks for that too. */
+int kf_store_check_files(struct kf_store *store, struct kf_error *err);
+/* A writer's periodic work. */
+void kf_store_tick(struct kf_store *store);
 bool kf_store_has_changes(const struct kf_store *store);
 /* On disk when it returns 0. Otherwise the transaction is undone, and the store usable again. */
 int kf_store_commit(struct kf_store *store, struct kf_error *err);
-/* Whether there is room for a sizeable transaction. Commits. */
+/* Whether what failed the last commit has passed. Commits. -EINPROGRESS: it has done a slice of
+ * the work, so call it again, and write nothing meanwhile. */
 int kf_store_try_writing(struct kf_store *store, struct kf_error *err);
 /* Writes a consistent, compact copy to a new file. */
 int kf_store_copy(struct kf_store *store, const char *path, struct kf_error *err);

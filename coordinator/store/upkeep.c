@@ -6,26 +6,69 @@
 #include "coordinator/store/results.h"
 
 /* A cursor holds a phase above a row id. */
-enum { SLICE = 1000, PHASE_SHIFT = 56 };
-enum phase { WITHDRAW, REMOVE_JOBS, REMOVE_RESULTS, PHASES };
+enum { PHASE_SHIFT = 56 };
+enum phase { MAKE_ROOM, REMOVE_JOBS, REMOVE_RESULTS, PHASES };
+/* A slice ends with the row that takes it to either. */
+enum { SLICE_ROWS = 1000, SLICE_BYTES = 1 << 20 };
 
-int64_t kf_db_results_slice(struct kf_store *store, int64_t after)
+#define RESULT_BYTES(r)                                                                            \
+    "coalesce(length(" r "request), 0) + coalesce(length(" r "result), 0)"                         \
+    " + coalesce(length(" r "output), 0)"
+
+/* `sql` reads a row for kf_db_read, and gives its size. A slice has no damaged row, since SQLite
+ * refuses to change one that differs from its indexes. */
+static struct kf_db_slice next_slice(struct kf_store *store, enum kf_row_type type, int64_t after,
+                                     const char *sql, int64_t most_bytes)
 {
-    return kf_db_number(
-        store, "SELECT max(id) FROM (SELECT id FROM results WHERE id > ? ORDER BY id LIMIT ?)",
-        VALUES(INT(after), INT(SLICE)));
+    struct kf_db_slice slice = {after, 0};
+    sqlite3_stmt *ids =
+        kf_db_query(store,
+                    type == KF_ROW_JOB ? "SELECT id FROM jobs WHERE id > ? ORDER BY id"
+                                       : "SELECT id FROM results WHERE id > ? ORDER BY id",
+                    VALUES(INT(after)));
+    for (int64_t rows = 0, bytes = 0;
+         rows < SLICE_ROWS && bytes < most_bytes && kf_db_row(store, ids); rows++) {
+        int64_t id = sqlite3_column_int64(ids, 0);
+        sqlite3_stmt *row = kf_db_read(store, type, id, sql);
+        if (!row && slice.last > slice.after)
+            break;
+        slice.last = KF_MAX(id, after + 1);
+        if (row)
+            bytes += sqlite3_column_int64(row, 1);
+        else
+            slice.after = slice.last;
+        sqlite3_reset(row);
+    }
+    sqlite3_reset(ids);
+    return slice;
 }
 
-static int64_t jobs_slice(struct kf_store *store, int64_t after)
+struct kf_db_slice kf_db_results_slice(struct kf_store *store, int64_t after)
 {
-    return kf_db_number(
-        store, "SELECT max(id) FROM (SELECT id FROM jobs WHERE id > ? ORDER BY id LIMIT ?)",
-        VALUES(INT(after), INT(SLICE)));
+    return next_slice(store, KF_ROW_RESULT, after,
+                      "SELECT checksum = " RESULT_CHECKSUM
+                      ", " RESULT_BYTES("") " FROM results WHERE id = ?",
+                      SLICE_BYTES);
+}
+
+/* Removing a job rewrites its result, if that is new enough to stay. */
+static struct kf_db_slice jobs_slice(struct kf_store *store, int64_t after)
+{
+    return next_slice(store, KF_ROW_JOB, after,
+                      "SELECT checksum = " JOB_CHECKSUM ", length(label)"
+                      " + coalesce(length(request), 0) + coalesce((SELECT " RESULT_BYTES(
+                          "r.") " FROM results r WHERE r.id = jobs.result AND NOT from_cache), 0)"
+                                " FROM jobs WHERE id = ?",
+                      SLICE_BYTES);
 }
 
 struct kf_cache_stats kf_store_stats(struct kf_store *store, struct kf_arena *arena, int64_t cursor)
 {
-    struct kf_cache_stats stats = {.cursor = kf_db_results_slice(store, cursor)};
+    /* Counting serves nothing and reads little, so the row need only be readable. */
+    struct kf_db_slice slice =
+        next_slice(store, KF_ROW_RESULT, cursor,
+                   "SELECT typeof(checksum) != '', 0 FROM results WHERE id = ?", INT64_MAX);
+    struct kf_cache_stats stats = {.cursor = slice.last};
     stats.more = stats.cursor;
     sqlite3_stmt *row = kf_db_query(
         store,
@@ -33,11 +76,12 @@ struct kf_cache_stats kf_store_stats(struct kf_store *store, struct kf_arena *ar
         "'unsupported'))"
         " FROM results r JOIN environments e ON e.id = environment WHERE r.id > ? AND r.id <= ?"
         " GROUP BY kind, environment",
-        VALUES(INT(cursor), INT(stats.cursor)));
+        VALUES(INT(slice.after), INT(slice.last)));
     while (kf_db_row(store, row))
         *KF_PUSH(arena, &stats.lines) = (struct kf_cache_line){
-            kf_db_text(arena, row, 0), kf_db_text(arena, row, 1), sqlite3_column_int64(row, 2),
-            sqlite3_column_int64(row, 3), sqlite3_column_int64(row, 4)};
+            kf_text_or(kf_db_text(arena, row, 0), ""), kf_text_or(kf_db_text(arena, row, 1), ""),
+            sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3),
+            sqlite3_column_int64(row, 4)};
     if (!cursor) {
         stats.batches = kf_db_number(store, "SELECT count(*) FROM batches", NULL);
         stats.bytes = kf_db_number(store, "PRAGMA page_count", NULL) *
@@ -49,54 +93,73 @@ struct kf_cache_stats kf_store_stats(struct kf_store *store, struct kf_arena *ar
 #define OLD_RESULT "id > ?1 AND id <= ?2 AND coalesce(measured_at, 0) < ?3"
 #define OLD_BATCH "submitted_at < ?3 AND received = items AND done = jobs"
 
-static int64_t prune_slice(struct kf_store *store, enum phase phase,
-                           const struct kf_db_value *range)
+#define NOT_PRUNED "withdrawn IS NOT 'pruned' AND withdrawn IS NOT 'expired'"
+#define OLD_JOB                                                                                    \
+    "id > ?1 AND id <= ?2 AND EXISTS"                                                              \
+    " (SELECT 1 FROM batches b WHERE b.id = batch AND items = 0 AND " OLD_BATCH ")"
+
+static void remove_jobs(struct kf_store *store, const struct kf_db_value *range)
 {
-    if (phase == WITHDRAW) {
-        /* Those that an earlier prune left to a batch may go now, but were counted then. */
-        kf_db_run(store,
-                  "UPDATE results SET withdrawn = 'pruned' WHERE " OLD_RESULT
-                  " AND withdrawn = 'expired'",
-                  range);
-        return kf_db_run(store,
-                         "UPDATE results SET servable = 0, withdrawn = 'pruned' WHERE " OLD_RESULT
-                         " AND withdrawn IS NOT 'pruned'",
-                         range);
-    }
-    if (phase == REMOVE_RESULTS) {
-        kf_db_run(store, "DELETE FROM results WHERE " OLD_RESULT " AND withdrawn = 'pruned'",
-                  range);
-        return 0;
-    }
     /* A batch is hidden before it loses a job, and its row stays until the last has gone. */
     kf_db_run(store,
               "UPDATE batches SET uid = '~' || id, items = 0, received = 0, jobs = 0, done = 0"
               " WHERE id IN (SELECT batch FROM jobs WHERE id > ?1 AND id <= ?2) AND " OLD_BATCH,
               range);
     kf_db_run(store,
-              "DELETE FROM jobs WHERE id > ?1 AND id <= ?2 AND EXISTS"
-              " (SELECT 1 FROM batches b WHERE b.id = batch AND items = 0 AND " OLD_BATCH ")",
+              "UPDATE results SET batch = NULL, label = NULL WHERE +measured_at >= ?3"
+              " AND id IN (SELECT result FROM jobs WHERE NOT from_cache AND " OLD_JOB ")",
               range);
-    kf_db_run(store,
-              "UPDATE results SET withdrawn = 'expired' WHERE withdrawn = 'pruned' AND ?3"
-              " AND id IN (SELECT result FROM jobs WHERE id > ?1 AND id <= ?2)",
-              range);
-    return 0;
+    kf_db_run(store, "DELETE FROM jobs WHERE " OLD_JOB, range);
 }
 
-struct kf_tally kf_store_prune(struct kf_store *store, int64_t cutoff_ms, int64_t cursor)
+/* Those that an earlier prune left to a batch may go now, but were counted then. */
+static int64_t remove_results(struct kf_store *store, const struct kf_db_value *range)
+{
+    int64_t count = kf_db_number(
+        store, "SELECT count(*) FROM results WHERE " OLD_RESULT " AND " NOT_PRUNED, range);
+    kf_db_run(store,
+              "DELETE FROM results WHERE " OLD_RESULT
+              " AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.result = results.id)",
+              range);
+    kf_db_run(store,
+              "UPDATE results SET servable = 0, withdrawn = 'expired' WHERE " OLD_RESULT
+              " AND " NOT_PRUNED,
+              range);
+    return count;
+}
+
+/* Gives a slice of the free pages back to the disk, if there are any and the file allows it. */
+static bool shrink(struct kf_store *store)
+{
+    int64_t before = kf_db_number(store, "PRAGMA freelist_count", NULL);
+    if (!before)
+        return false;
+    kf_db_script(store, "PRAGMA incremental_vacuum(256)");
+    store->changed = true;
+    return kf_db_number(store, "PRAGMA freelist_count", NULL) < before;
+}
+
+static struct kf_tally prune_slice(struct kf_store *store, int64_t cutoff_ms, int64_t cursor)
 {
     enum phase phase = (enum phase)((uint64_t)cursor >> PHASE_SHIFT);
     int64_t after = cursor & ((INT64_C(1) << PHASE_SHIFT) - 1);
-    if (phase >= PHASES)
-        return (struct kf_tally){0};
-    int64_t last =
+    struct kf_tally next_phase = {0, (int64_t)(phase + 1) << PHASE_SHIFT,
+                                  .more = phase + 1 < PHASES};
+    /* The first writes nothing, so that the log is emptied before it has to take more. */
+    if (phase == MAKE_ROOM)
+        return next_phase;
+    /* This goes between the slices, since it is slow with many free pages. */
+    if (shrink(store))
+        return (struct kf_tally){0, cursor, .more = true};
+    struct kf_db_slice slice =
         phase == REMOVE_JOBS ? jobs_slice(store, after) : kf_db_results_slice(store, after);
-    if (last)
-        return (struct kf_tally){
-            prune_slice(store, phase, VALUES(INT(after), INT(last), INT(cutoff_ms))),
-            (int64_t)phase << PHASE_SHIFT | last, .more = true};
-    if (phase == REMOVE_JOBS) {
+    const struct kf_db_value *range = VALUES(INT(slice.after), INT(slice.last), INT(cutoff_ms));
+    struct kf_tally tally = {0, (int64_t)phase << PHASE_SHIFT | slice.last, .more = true};
+    if (slice.last && phase == REMOVE_JOBS) {
+        remove_jobs(store, range);
+    } else if (slice.last) {
+        tally.count = remove_results(store, range);
+    } else if (phase == REMOVE_JOBS) {
         kf_db_run(store,
                   "DELETE FROM batches WHERE items = 0"
                   " AND NOT EXISTS (SELECT 1 FROM jobs WHERE batch = batches.id)",
@@ -104,7 +167,18 @@ struct kf_tally kf_store_prune(struct kf_store *store, int64_t cutoff_ms, int64_
         kf_db_run(store, "DELETE FROM workspaces WHERE batch NOT IN (SELECT id FROM batches)",
                   NULL);
     }
-    return (struct kf_tally){0, (int64_t)(phase + 1) << PHASE_SHIFT, .more = phase + 1 < PHASES};
+    return slice.last ? tally : next_phase;
+}
+
+struct kf_tally kf_store_prune(struct kf_store *store, int64_t cutoff_ms, int64_t cursor)
+{
+    if ((uint64_t)cursor >> PHASE_SHIFT >= PHASES)
+        return (struct kf_tally){0};
+    kf_db_set_pruning(store, true);
+    struct kf_tally tally = prune_slice(store, cutoff_ms, cursor);
+    if (!tally.more)
+        kf_db_set_pruning(store, false);
+    return tally;
 }
 
 static int check_import(struct kf_arena *arena, struct kf_record *record, struct kf_new_result *ret,
@@ -129,15 +203,17 @@ static int check_import(struct kf_arena *arena, struct kf_record *record, struct
     return 0;
 }
 
-/* The id of this very result, if it is here and was not pruned. */
+/* The id of this very result, if it is here, is sound and was not pruned. */
 static int64_t find_same(struct kf_store *store, const struct kf_new_result *result)
 {
     const struct kf_record *record = result->record;
     return kf_db_number(store,
                         "SELECT id FROM results INDEXED BY results_by_time WHERE measured_at IS ?"
-                        " AND key = ? AND environment = ? AND method = ? AND result IS ?"
-                        " AND (withdrawn IS NULL OR retraction)",
+                        " AND key = ? AND environment = ? AND headline IS ? AND method = ?"
+                        " AND result IS ? AND (withdrawn IS NULL OR retraction)"
+                        " AND checksum = " RESULT_CHECKSUM,
                         VALUES(OPTIONAL(record->measured_at), HASH(result->key), INT(result->env),
+                               result->headline.has ? REAL(result->headline.value) : NOTHING,
                                INT(record->method), BLOB(record->result)));
 }
 
@@ -145,12 +221,15 @@ static int64_t find_same(struct kf_store *store, const struct kf_new_result *res
  * decide only between files. */
 static bool is_outranked(struct kf_store *store, const struct kf_new_result *result)
 {
-    return kf_db_number(store,
-                        "SELECT job OR (import IS NOT ? AND coalesce(measured_at, 0) >= ?)"
-                        " FROM results WHERE servable AND key = ? AND environment = ?"
-                        " AND method = ? ORDER BY id DESC LIMIT 1",
-                        VALUES(INT(result->import), INT(result->record->measured_at.value),
-                               HASH(result->key), INT(result->env), INT(result->record->method)));
+    struct kf_arena arena = {0};
+    struct kf_db_result last;
+    const struct kf_record *record = result->record;
+    bool outranked =
+        kf_db_read_last(store, &arena, result->key, result->env, record->method, &last) &&
+        (last.measured_here || ((!last.import || last.import != result->import) &&
+                                last.record.measured_at.value >= record->measured_at.value));
+    kf_arena_done(&arena);
+    return outranked;
 }
 
 int kf_store_import(struct kf_store *store, struct kf_arena *arena, const struct kf_import *import,

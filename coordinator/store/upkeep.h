@@ -8,7 +8,7 @@
 struct kf_cache_stats kf_store_stats(struct kf_store *store, struct kf_arena *arena,
                                      int64_t cursor);
 /* Removes results and finished batches from before `cutoff_ms`. A result that a later batch
- * refers to stays in that batch, but is no longer served. */
+ * refers to stays in that batch, but is no longer served. It works on a full disk. */
 struct kf_tally kf_store_prune(struct kf_store *store, int64_t cutoff_ms, int64_t cursor);
 /* Adds the records that are new here. One measured here is never displaced. Checks them all
  * before it adds any. */

@@ -1,5 +1,6 @@
 #include "lib/blobs/blobs.h"
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/map.h"
 #include "common/ring.h"
@@ -14,12 +15,15 @@
 
 #define PARTIAL "partial"
 enum { BLOCK = 4096 }; /* what the smallest file takes of a disk */
+enum { TRUSTED_MS = 60000 };
 
 struct entry {
     struct kf_hash blob;
     struct kf_ring ring; /* by age, while it may be evicted */
     int64_t size, pins;
     bool present;
+    int64_t trusted_ms; /* until when its last check holds */
+    int64_t changed_ns; /* the file's ctime, as we left it */
 };
 
 struct kf_blobs {
@@ -62,6 +66,7 @@ static void set_present(struct kf_blobs *blobs, struct kf_hash blob, bool presen
     blobs->used += (present ? size + BLOCK : 0) - (entry->present ? entry->size + BLOCK : 0);
     entry->present = present;
     entry->size = size;
+    entry->trusted_ms = 0;
     refile(blobs, entry);
 }
 
@@ -163,6 +168,53 @@ void kf_blobs_drop(struct kf_blobs *blobs, struct kf_hash blob)
     unlinkat(blobs->fd, kf_hash_hex(blob).text, 0);
 }
 
+static int64_t changed_ns(const struct stat *info)
+{
+    return info->st_ctim.tv_sec * 1000000000 + info->st_ctim.tv_nsec;
+}
+
+/* Marks the file as used, so that the order outlasts a restart. That changes its ctime, so first
+ * it is seen whether someone else has. */
+static void touch(struct kf_blobs *blobs, struct kf_hash blob, int fd, const struct stat *before)
+{
+    struct stat after = {0};
+    futimens(fd, NULL);
+    fstat(fd, &after);
+    pthread_mutex_lock(&blobs->mutex);
+    struct entry *entry = kf_map_get(&blobs->entries, &blob, sizeof blob);
+    if (entry && entry->changed_ns != changed_ns(before))
+        entry->trusted_ms = 0;
+    if (entry)
+        entry->changed_ns = changed_ns(&after);
+    pthread_mutex_unlock(&blobs->mutex);
+}
+
+/* Gives until when the blob is trusted, after moving that on to `until_ms`. */
+static int64_t trust(struct kf_blobs *blobs, struct kf_hash blob, int64_t until_ms)
+{
+    pthread_mutex_lock(&blobs->mutex);
+    struct entry *entry = kf_map_get(&blobs->entries, &blob, sizeof blob);
+    if (entry)
+        until_ms = entry->trusted_ms = KF_MAX(entry->trusted_ms, until_ms);
+    pthread_mutex_unlock(&blobs->mutex);
+    return until_ms;
+}
+
+bool kf_blobs_check(struct kf_blobs *blobs, struct kf_hash blob, int fd, bool lately)
+{
+    struct stat info;
+    struct kf_hash found;
+    if (lately && kf_now_ms() < trust(blobs, blob, 0))
+        return true;
+    bool sound = fstat(fd, &info) == 0 && kf_pump(fd, -1, info.st_size, &found) == 0 &&
+                 kf_hash_equal(found, blob);
+    if (sound)
+        trust(blobs, blob, kf_now_ms() + TRUSTED_MS);
+    else
+        kf_blobs_drop(blobs, blob);
+    return sound;
+}
+
 int kf_blobs_read(struct kf_blobs *blobs, struct kf_hash blob, int64_t *ret_size,
                   struct kf_error *err)
 {
@@ -179,7 +231,7 @@ int kf_blobs_read(struct kf_blobs *blobs, struct kf_hash blob, int64_t *ret_size
         kf_close(&fd);
         return -EIO;
     }
-    futimens(fd, NULL); /* so that the order outlasts a restart */
+    touch(blobs, blob, fd, &info);
     *ret_size = info.st_size;
     return fd;
 }

@@ -18,6 +18,9 @@ bool kf_blobs_use(struct kf_blobs *blobs, struct kf_hash blob);
 /* Gives a descriptor, which outlasts an eviction, or -ENOENT. */
 int kf_blobs_read(struct kf_blobs *blobs, struct kf_hash blob, int64_t *ret_size,
                   struct kf_error *err);
+/* Checks an open blob against its name, and drops it unless it matches. With `lately`, a check of
+ * the last minute will do, if the file has not been touched since. */
+bool kf_blobs_check(struct kf_blobs *blobs, struct kf_hash blob, int fd, bool lately);
 /* Least recently used first. */
 struct kf_hashes kf_blobs_list(struct kf_blobs *blobs, struct kf_arena *arena);
 /* For one that proved damaged. */

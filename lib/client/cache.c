@@ -1,7 +1,9 @@
 #include "lib/client/cache.h"
 
+#include "common/log.h"
 #include "common/text.h"
 #include "coordinator/store/batches.h"
+#include "coordinator/store/damage.h"
 #include "coordinator/store/hosts.h"
 #include "coordinator/store/results.h"
 #include "lib/client/embedded.h"
@@ -18,6 +20,8 @@ int kf_cache_open(struct kf_cache *cache, struct kf_client *client, struct kf_er
     /* A store of an older schema is read through a copy, which each command would make again. */
     if (rc == 0 && kf_store_is_copy(cache->store) && !client->foreign_home)
         kf_embedded_upgrade(client->arena, client->home);
+    if (rc == 0 && kf_store_loss(cache->store))
+        kf_log(KF_LOG_WARNING, "%s", kf_store_loss(cache->store));
     return rc == -ENOENT ? 0 : rc;
 }
 
@@ -122,8 +126,10 @@ static int look_up_chunk(struct kf_cache *cache, struct kf_arena *arena,
     if (cache->asks_coordinator)
         return KF_CALL(cache->client, arena, KF_MSG_LOOKUP, kf_lookup, lookup, kf_lookup_reply, ret,
                        err);
-    if (cache->store)
-        return kf_store_lookup(cache->store, arena, &cache->fleet, lookup, ret, err);
+    if (cache->store) {
+        int rc = kf_store_lookup(cache->store, arena, &cache->fleet, lookup, ret, err);
+        return rc < 0 ? rc : kf_store_commit(cache->store, err); /* as after a page, below */
+    }
     *ret = (struct kf_lookup_reply){.taken = (int64_t)lookup->items.count};
     ret->missed = ret->taken;
     return 0;
@@ -167,6 +173,19 @@ int kf_cache_output(struct kf_client *client, int64_t job, struct kf_bytes *ret,
     return rc;
 }
 
+/* A batch keeps them, since each of its jobs has one record. */
+static void leave_out_damaged(struct kf_page *page)
+{
+    size_t kept = 0;
+    KF_EACH (record, page->records) {
+        if (kf_strings_contain(&record->flags, KF_FLAG_DAMAGED))
+            kf_log(KF_LOG_WARNING, "%s", kf_text_or(record->error, KF_FLAG_DAMAGED));
+        else
+            page->records.items[kept++] = *record;
+    }
+    page->records.count = kept;
+}
+
 int kf_cache_each_page(struct kf_cache *cache, struct kf_query query, kf_page_visitor *visit,
                        void *context, struct kf_error *err)
 {
@@ -184,6 +203,8 @@ int kf_cache_each_page(struct kf_cache *cache, struct kf_query query, kf_page_vi
         /* A slow reader of our output must not hold the coordinator's log open. */
         if (rc == 0 && cache->store)
             rc = kf_store_commit(cache->store, err);
+        if (rc == 0 && !query.batch)
+            leave_out_damaged(&page);
         if (rc == 0)
             rc = visit(context, &page, err);
     }

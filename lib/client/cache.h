@@ -29,6 +29,7 @@ int kf_cache_output(struct kf_client *client, int64_t job, struct kf_bytes *ret,
                     struct kf_error *err);
 
 typedef int kf_page_visitor(void *context, const struct kf_page *page, struct kf_error *err);
+/* A damaged result of the cache is left out, with a warning in the log, which is stderr. */
 int kf_cache_each_page(struct kf_cache *cache, struct kf_query query, kf_page_visitor *visit,
                        void *context, struct kf_error *err);
 /* The same, for a caller that reads nothing else: it opens and closes the cache. */

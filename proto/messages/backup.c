@@ -8,5 +8,6 @@ static const struct kf_field kf_piece_fields[] = {
     {KF_FIELD(kf_piece, size)},
     {KF_FIELD(kf_piece, data)},
     {KF_FIELD(kf_piece, folder)},
+    {KF_FIELD(kf_piece, left_out)},
 };
 KF_TABLE(kf_piece);

@@ -1,20 +1,18 @@
 """Software can change while a target's agents are away."""
 
-import contextlib
-import sqlite3
 from datetime import datetime, timezone
 
 from fleet_rig import await_state, stop
 from rig import MATMUL, records_of
 from scripted import STAND_INS
+from store_rig import set_times
 from test_slurm import site, slurm  # noqa: F401
 from wire import ScriptedAgent
 
 
 def let_days_pass(fleet, days):
     stop(fleet.coordinator)
-    with contextlib.closing(sqlite3.connect(fleet.state / "cache.db")) as store, store:
-        store.execute("UPDATE hosts SET seen_at = seen_at - ?", [days * 86_400_000])
+    set_times(fleet, "hosts", f"seen_at - {days * 86_400_000}")
     fleet.start_coordinator()
 
 

@@ -1,12 +1,12 @@
 """A retraction holds, whichever way its results come back; and an export keeps its order."""
 
 import contextlib
-import sqlite3
 
 import msgpack
 import pytest
 from fleet_rig import stop
 from rig import Kfleet
+from store_rig import set_times
 from wire import ScriptedAgent
 
 
@@ -22,12 +22,6 @@ def measure(fleet, agent, size, *flags, us=5.0):
 
 def served(user):
     return [record["inputs"][0]["shape"][0] for record in user.json("results")]
-
-
-def edit_store(fleet, sql):
-    """Stands for what another clock would have written."""
-    with contextlib.closing(sqlite3.connect(fleet.state / "cache.db")) as store, store:
-        store.execute(sql)
 
 
 @pytest.fixture
@@ -55,11 +49,11 @@ def test_a_job_in_flight_is_retracted_and_a_later_one_is_not(fleet, agent, what)
 
 def test_an_earlier_export_does_not_bring_a_retracted_result_back(fleet, agent):
     measure(fleet, agent, 1)
-    edit_store(fleet, "UPDATE results SET measured_at = measured_at + 3600000")
+    set_times(fleet, "results", "measured_at + 3600000")
     fleet("cache", "export", "e")
     assert "retracted 1 result" in fleet("cache", "retract", "--gpu", "GPU-a-0").stdout
     assert "imported 0 results" in fleet("cache", "import", "e").stdout
-    edit_store(fleet, "UPDATE results SET measured_at = 1")
+    set_times(fleet, "results", "1")
     assert "pruned 1 result" in fleet("cache", "prune", "--older-than", "0s").stdout
     assert "1 of them will not be served" in fleet("cache", "import", "e").stderr
     assert served(fleet) == []
@@ -70,7 +64,7 @@ def test_it_retracts_by_host_batch_and_time_and_refuses_a_slip(fleet, agent):
     with ScriptedAgent(fleet.key("b", "agent")) as other:
         measure(fleet, other, 5)
     day = "strftime('%s', '2026-01-0' || id || ' 12:00') * 1000"
-    edit_store(fleet, f"UPDATE results SET measured_at = {day}")
+    set_times(fleet, "results", f"{day}")
     for flags, said in [
         (("--gpu", "GPU-typo"), "there is no GPU 'GPU-typo'"),
         (("--gpu", "a"), "use --host"),
@@ -111,7 +105,7 @@ def test_a_restore_keeps_later_retractions_and_drains(fleet, agent):
 
 def test_an_import_serves_the_last_result_although_the_clock_stepped_back(fleet, agent):
     measure(fleet, agent, 1, us=5.0)
-    edit_store(fleet, "UPDATE results SET measured_at = measured_at + 3600000")
+    set_times(fleet, "results", "measured_at + 3600000")
     fleet("cache", "export", "early")
     measure(fleet, agent, 1, "--fresh", us=7.0)
     fleet("cache", "export", "late")

@@ -6,6 +6,10 @@ tests:
     input_series:
       - {series: 'up{job="kfleet"}', values: 1x12 0x90}
       - {series: kfleet_store_writable, values: 1x12 0x90}
+      - {series: kfleet_store_damaged, values: 0x12 1x90}
+      - {series: kfleet_store_commits_lost, values: 0x12 1x90}
+      - {series: 'kfleet_damaged_total{what="result"}', values: 0x60 1x42}
+      - {series: 'kfleet_blocked_stacks{target="H100"}', values: 0x5 1 0x5 2x90}
       - {series: kfleet_store_size_bytes, values: 1e9x103}
       - {series: kfleet_store_free_bytes, values: 9e9x12 2e9x90}
       - {series: 'kfleet_jobs_waiting{kind="trace"}', values: 40x103}
@@ -29,6 +33,10 @@ tests:
         exp_samples:
           - {labels: '{alertname="KfleetCoordinatorDown"}', value: 1}
           - {labels: '{alertname="KfleetStoreUnwritable"}', value: 1}
+          - {labels: '{alertname="KfleetStoreDamaged"}', value: 1}
+          - {labels: '{alertname="KfleetCommitsLost"}', value: 1}
+          - {labels: '{alertname="KfleetDamageFound"}', value: 1}
+          - {labels: '{alertname="KfleetStacksBlocked"}', value: 1}
           - {labels: '{alertname="KfleetStoreDiskLow"}', value: 1}
           - {labels: '{alertname="KfleetQueueStalled"}', value: 1}
           - {labels: '{alertname="KfleetJobsCrashing"}', value: 1}
@@ -42,3 +50,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, target: H100, state: offline}
             exp_annotations: {summary: H100 has 3 offline.}
+
+  # Damage that was found before the first scrape is told too, and old damage is not told for ever.
+  - interval: 5m
+    input_series:
+      - {series: 'kfleet_damaged_total{what="job"}', values: 1x103}
+      - {series: 'kfleet_damaged_total{what="file"}', values: 0x103}
+    alert_rule_test:
+      - alertname: KfleetDamageFound
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, what: job}
+            exp_annotations: {summary: A damaged job was left out; the log names it. Check the disk.}
+      - {alertname: KfleetDamageFound, eval_time: 8h, exp_alerts: []}

@@ -3,6 +3,7 @@
 
 #include "coordinator/store/db.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 static struct kf_bytes contents(void)
@@ -125,6 +126,48 @@ TEST(a_cut_log_loses_only_its_last_commit)
     assert_ok(kf_file_write(path, log, 0600, &err));
     assert_ok(open_store(true));
     assert_int_equal(served(8, H100, NULL), 5);
+    assert_contains(kf_store_loss(store), "lost its last 1 commit,");
+}
+
+/* A reader does not check the file first, so it meets each flip in the indexes too. */
+TEST(no_flipped_bit_of_an_index_brings_back_a_replaced_result)
+{
+    enum { SIZES = 3 };
+    for (int round = 1; round <= 2; round++)
+        for (int size = 1; size <= SIZES; size++)
+            file_record(record_of(size, H100, 10 * round + size));
+    int64_t page = kf_db_number(store, "PRAGMA page_size", NULL);
+    int64_t ends[] = {
+        page * kf_db_number(
+                   store, "SELECT rootpage FROM sqlite_master WHERE name = 'results_by_key'", NULL),
+        page * kf_db_number(store,
+                            "SELECT rootpage FROM sqlite_master WHERE name = 'repeated_results'",
+                            NULL)};
+    assert_ok(kf_store_commit(store, &err));
+    close_store();
+    struct kf_bytes whole = contents();
+    int fd = open(scratch_path(KF_STORE_FILE), O_WRONLY), misses = 0;
+    struct kf_hash keys[SIZES];
+    for (int i = 0; i < SIZES; i++)
+        keys[i] = kf_request_key(&kf_kind_trace, request_of(i + 1));
+    for (int flip = 0; flip < 2 * 220; flip++) {
+        /* A page's header and pointers are at its start, and its entries at its end. */
+        int64_t within = flip / 2,
+                at = ends[flip % 2] + (within < 20 ? within - page : 19 - within);
+        const char *byte = (const char *)whole.data + at;
+        assert_int_equal(pwrite(fd, &(char){(char)(*byte ^ 1 << within % 3)}, 1, at), 1);
+        assert_ok(open_store(false));
+        for (int i = 0; i < SIZES; i++) {
+            struct kf_hit hit;
+            bool found = kf_store_find(store, NULL, keys[i], 1, kf_kind_trace.method, &hit);
+            unit_require(!found || hit.result == SIZES + i + 1, "flip %d\n", flip);
+            misses += !found;
+        }
+        close_store();
+        assert_int_equal(pwrite(fd, byte, 1, at), 1);
+    }
+    close(fd);
+    assert_in_range(misses, 1, 220);
 }
 
 int main(void)
@@ -137,6 +180,7 @@ int main(void)
         STORE_UNIT(a_foreign_file_is_refused_untouched),
         STORE_UNIT(a_cut_or_zeroed_tail_is_refused_with_the_remedy),
         STORE_UNIT(a_cut_log_loses_only_its_last_commit),
+        STORE_UNIT(no_flipped_bit_of_an_index_brings_back_a_replaced_result),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

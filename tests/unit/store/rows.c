@@ -94,6 +94,8 @@ static int check_plan(const char *sql)
         if (strstr(sql, "FROM retractions t")) /* it has a row for each that an admin made */
             scans &= !kf_text_equal(step, "SCAN t") && !kf_text_equal(step, "SCAN r") &&
                      !strstr(step, "CONSTANT");
+        if (strstr(sql, "commits")) /* it has one row, which is read at the start */
+            scans = false;
         bool sorts_jobs = strstr(step, "TEMP B-TREE") && strstr(sql, "FROM jobs");
         if (scans || sorts_jobs || strstr(step, "AUTOMATIC"))
             fault = step;

@@ -78,6 +78,7 @@ static inline int64_t file_record(struct kf_record record)
                                    .key = kf_request_key(&kf_kind_trace, request),
                                    .env = kf_store_add_env(store, record.env),
                                    .servable = kf_status_is_answer(record.status),
+                                   .cacheable = true,
                                    .summary = kf_kind_trace.summarize(&arena, request)};
     int64_t id = kf_store_add_result(store, &result);
     assert_ok(kf_store_check(store, &err));

@@ -1,0 +1,40 @@
+/* Private to the store: what each row's checksum covers.
+ *
+ * digest(...) is a function of the connection's, in damage.c. A row's `checksum` is the digest of
+ * its columns, or for a wide row the sum of two: that of its fixed columns, and that of its state.
+ *
+ * 1. Nothing is served or run from a row unless kf_db_read has found it sound.
+ * 2. An update takes the old digest off the checksum and adds the new one. It never works the
+ *    checksum out afresh, so a row that was damaged stays so.
+ * 3. An index has no checksum. It only gives ids, and the row says what it is filed under. */
+#pragma once
+
+#define ENV_CHECKSUM "digest(id, hash, packed)"
+
+#define HOST_COLUMNS "name, target, online, version, state, seen_at"
+#define HOST_CHECKSUM "digest(" HOST_COLUMNS ")"
+
+/* `r` is "", or a trigger's "old." or "new.". */
+#define BATCH_COLUMNS(r)                                                                           \
+    r "uid, " r "name, " r "owner, " r "submitted_at, " r "items, " r "received, " r "jobs, " r    \
+      "done, " r "cached, " r "failed, " r "cancelled, " r "stopped, " r "id"
+#define BATCH_CHECKSUM "digest(" BATCH_COLUMNS("") ")"
+
+/* The attempt is left out. It changes often, and decides only whether the job runs again. */
+#define JOB_FIXED                                                                                  \
+    "id, batch, position, kind, key, selector, timeout_s, fresh, share, cacheable, label, "        \
+    "request, env_seen_at"
+#define JOB_STATE                                                                                  \
+    "environment, has_siblings, seq, status, result, from_cache, error, flags, variables"
+#define JOB_CHECKSUM "digest(" JOB_FIXED ") + digest(" JOB_STATE ")"
+
+#define RESULT_FIXED                                                                               \
+    "id, key, environment, method, kind, status, job, cacheable, target, host, stack, gpu_id, "    \
+    "clock_mhz, flags, bad_input, headline, summary, error, request, result, output"
+#define RESULT_STATE(r)                                                                            \
+    r "measured_at, " r "servable, " r "withdrawn, " r "why_wrong, " r "retraction, " r            \
+      "batch, " r "label"
+/* An environment's id may be given out again if its row is lost, so its hash counts too. */
+#define ENV_HASH(id) "(SELECT hash FROM environments e WHERE e.id = " id ")"
+#define RESULT_CHECKSUM                                                                            \
+    "digest(" RESULT_FIXED ", " ENV_HASH("environment") ") + digest(" RESULT_STATE("") ")"

@@ -1,0 +1,240 @@
+/* Finds damage: in a row by its checksum, and in the file's structure by SQLite's check. */
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/stream.h"
+#include "common/text.h"
+#include "coordinator/store/db.h"
+
+#include <endian.h>
+#include <pthread.h>
+
+/* Each may cost the coordinator a reload, so more than these count as damage to the file. */
+enum { MOST_UNREADABLE = 256 };
+enum { DIGEST_BITS = 46 }; /* so that the sum of two takes six bytes of a row */
+
+const char *const kf_row_type_names[KF_ROW_TYPES] = {"result", "job", "batch", "environment",
+                                                     "host"};
+
+static uint64_t bits_of(double real)
+{
+    uint64_t bits;
+    real += 0.0; /* SQLite does not keep the sign of a zero */
+    memcpy(&bits, &real, sizeof bits);
+    return bits;
+}
+
+/* Most rows fit in `data`, and are then hashed with one call. */
+struct gathered {
+    struct kf_hasher *hasher;
+    size_t size;
+    char data[2048];
+};
+
+static void gather(struct gathered *all, struct kf_bytes bytes)
+{
+    if (bytes.size > sizeof all->data - all->size) {
+        all->hasher = all->hasher ? all->hasher : kf_hasher_new();
+        kf_hasher_add(all->hasher, (struct kf_bytes){all->data, all->size});
+        kf_hasher_add(all->hasher, bytes);
+        all->size = 0;
+    } else if (bytes.size) {
+        memcpy(all->data + all->size, bytes.data, bytes.size);
+        all->size += bytes.size;
+    }
+}
+
+static struct kf_hash hash_of(struct gathered *all)
+{
+    if (!all->hasher)
+        return kf_hash_of(all->data, all->size);
+    kf_hasher_add(all->hasher, (struct kf_bytes){all->data, all->size});
+    return kf_hasher_end(&all->hasher);
+}
+
+/* Each value goes in as its type and its number or length, and then its bytes if it has any. */
+static void digest(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    struct gathered all;
+    all.hasher = NULL;
+    all.size = 0;
+    for (int i = 0; i < count; i++) {
+        int type = sqlite3_value_type(values[i]);
+        struct kf_bytes bytes = {0};
+        if (type == SQLITE_TEXT || type == SQLITE_BLOB) {
+            bytes.data = sqlite3_value_blob(values[i]);
+            bytes.size = (size_t)sqlite3_value_bytes(values[i]);
+        }
+        uint64_t number = htole64(type == SQLITE_INTEGER ? (uint64_t)sqlite3_value_int64(values[i])
+                                  : type == SQLITE_FLOAT ? bits_of(sqlite3_value_double(values[i]))
+                                                         : bytes.size);
+        char head[1 + sizeof number] = {(char)type};
+        memcpy(head + 1, &number, sizeof number);
+        gather(&all, (struct kf_bytes){head, sizeof head});
+        gather(&all, bytes);
+    }
+    uint64_t sum;
+    memcpy(&sum, hash_of(&all).bytes, sizeof sum);
+    sqlite3_result_int64(context, (int64_t)(le64toh(sum) >> (64 - DIGEST_BITS)));
+}
+
+void kf_db_define_digest(sqlite3 *db)
+{
+    sqlite3_create_function(db, "digest", -1, SQLITE_UTF8, NULL, digest, NULL, NULL);
+}
+
+struct damaged_row {
+    int64_t key[2];  /* its type and id */
+    bool unreadable; /* SQLite itself fails on it */
+};
+
+static struct damaged_row *note(struct kf_store *store, enum kf_row_type type, int64_t id)
+{
+    struct damaged_row *row = kf_map_get(&store->damaged, (int64_t[]){type, id}, sizeof row->key);
+    if (row)
+        return row;
+    row = KF_NEW(&store->arena, struct damaged_row);
+    *row = (struct damaged_row){{type, id}, false};
+    kf_map_put(&store->damaged, row->key, sizeof row->key, row);
+    store->damaged_rows[type]++;
+    if (store->writer)
+        kf_log(KF_LOG_ERROR, "%s %lld in %s is damaged, and is left out", kf_row_type_names[type],
+               (long long)id, store->path);
+    return row;
+}
+
+void kf_db_note_damage(struct kf_store *store, enum kf_row_type type, int64_t id)
+{
+    if (!store->failure)
+        note(store, type, id);
+}
+
+sqlite3_stmt *kf_db_read(struct kf_store *store, enum kf_row_type type, int64_t id, const char *sql)
+{
+    const struct damaged_row *known =
+        kf_map_get(&store->damaged, (int64_t[]){type, id}, sizeof known->key);
+    sqlite3_stmt *row =
+        known && known->unreadable ? NULL : kf_db_query(store, sql, VALUES(INT(id)));
+    if (!row)
+        return NULL;
+    int code = sqlite3_step(row);
+    if (code == SQLITE_ROW && sqlite3_column_int(row, 0))
+        return row;
+    if (code == SQLITE_ROW || code == SQLITE_DONE) {
+        note(store, type, id);
+    } else if ((code == SQLITE_CORRUPT || code == SQLITE_TOOBIG) &&
+               store->unreadable_rows++ < MOST_UNREADABLE) {
+        /* SQLite will not commit a transaction that has met such a row. */
+        note(store, type, id)->unreadable = true;
+        if (store->changed)
+            kf_db_start_over(store);
+        else
+            kf_db_roll_back(store);
+    } else {
+        kf_db_fail(store);
+    }
+    return NULL;
+}
+
+struct kf_record kf_db_stand_in(struct kf_arena *arena, const char *kind, const char *what,
+                                int64_t number)
+{
+    struct kf_record record = {.kind = kind, .status = KF_STATUS_ERROR};
+    record.error = kf_arena_printf(arena, "%s %lld is damaged in the store, and is not served",
+                                   what, (long long)number);
+    *KF_PUSH(arena, &record.flags) = KF_FLAG_DAMAGED;
+    return record;
+}
+
+int64_t kf_store_damaged_rows(const struct kf_store *store, enum kf_row_type type)
+{
+    return store->damaged_rows[type];
+}
+
+static void say_damaged(struct kf_store *store, const char *what)
+{
+    kf_error_set(&store->damage,
+                 "the store %s is damaged (%s); restore a backup (kfleet restore), or move it away "
+                 "to start with an empty one",
+                 store->path, what);
+}
+
+void kf_db_damaged(struct kf_store *store, const char *what)
+{
+    if (store->failure)
+        return;
+    say_damaged(store, what);
+    store->error = store->damage;
+    store->failure = -EUCLEAN;
+}
+
+const char *kf_store_damage(const struct kf_store *store)
+{
+    return *store->damage.text ? store->damage.text : NULL;
+}
+
+/* The check looks at the pages first, and puts that line above what it finds there. What it finds
+ * later is within single rows, which their checksums cover. */
+static bool has_damaged_pages(sqlite3 *db)
+{
+    sqlite3_stmt *check = NULL;
+    bool damaged = sqlite3_prepare_v2(db, "PRAGMA quick_check(1)", -1, &check, NULL) == SQLITE_OK &&
+                   sqlite3_step(check) == SQLITE_ROW &&
+                   kf_text_starts((const char *)sqlite3_column_text(check, 0), "*** in database");
+    sqlite3_finalize(check);
+    return damaged;
+}
+
+void kf_db_check_pages(struct kf_store *store)
+{
+    kf_db_script(store, "SELECT count(*) FROM sqlite_master");
+    if (has_damaged_pages(store->db))
+        kf_db_damaged(store, "it fails SQLite's check");
+    store->checked = true;
+}
+
+struct kf_db_check {
+    pthread_t thread;
+    sqlite3 *db;
+    bool damaged;
+};
+
+static void *run_check(void *context)
+{
+    struct kf_db_check *check = context;
+    check->damaged = has_damaged_pages(check->db);
+    return NULL;
+}
+
+void kf_store_check_in_background(struct kf_store *store)
+{
+    /* Without a write-ahead log, so long a read would stand in the way of writes. */
+    if (store->checked || !store->has_log)
+        return;
+    struct kf_db_check *check = store->check = kf_alloc(sizeof *check);
+    if (sqlite3_open_v2(store->path, &check->db, SQLITE_OPEN_READONLY, NULL) != SQLITE_OK ||
+        pthread_create(&check->thread, NULL, run_check, check) != 0) {
+        kf_log(KF_LOG_WARNING, "cannot start a check of %s", store->path);
+        sqlite3_close(check->db);
+        free(check);
+        store->check = NULL;
+    }
+}
+
+void kf_db_collect_check(struct kf_store *store, bool stop)
+{
+    struct kf_db_check *check = store->check;
+    if (!check)
+        return;
+    for (; pthread_tryjoin_np(check->thread, NULL) != 0; kf_sleep_ms(1)) {
+        if (!stop)
+            return;
+        sqlite3_interrupt(check->db);
+    }
+    if (check->damaged && !stop) {
+        say_damaged(store, "it fails SQLite's check");
+        kf_log(KF_LOG_ERROR, "%s", store->damage.text);
+    }
+    sqlite3_close(check->db);
+    free(check);
+    store->check = NULL;
+}

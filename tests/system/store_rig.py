@@ -1,0 +1,48 @@
+"""Reads and changes a store's files, as a disk or another clock would."""
+
+import contextlib
+import hashlib
+import sqlite3
+import struct
+
+# For each table: its time, and the columns that share a digest with that. They are declared in
+# coordinator/store/checksums.h.
+TIMES = {
+    "results": ("measured_at", "{}, servable, withdrawn, why_wrong, retraction, batch, label"),
+    "hosts": ("seen_at", "name, target, online, version, state, {}"),
+}
+
+
+def digest(*values):
+    hasher = hashlib.blake2b(digest_size=16)
+    for value in values:
+        if isinstance(value, int):
+            hasher.update(struct.pack("<bq", 1, value))
+        else:
+            data = value.encode() if isinstance(value, str) else value or b""
+            kind = {str: 3, bytes: 4, type(None): 5}[type(value)]
+            hasher.update(struct.pack("<bq", kind, len(data)) + data)
+    return int.from_bytes(hasher.digest()[:8], "little") >> 18
+
+
+def sql(path, statement, *values):
+    with contextlib.closing(sqlite3.connect(path)) as store, store:
+        store.create_function("digest", -1, digest)
+        return store.execute(statement, values).fetchall()
+
+
+def set_times(fleet, table, expression):
+    """Stands for what another clock would have written, so the checksums still hold."""
+    column, columns = TIMES[table]
+    change = f"digest({columns.format(expression)}) - digest({columns.format(column)})"
+    statement = f"UPDATE {table} SET {column} = {expression}, checksum = checksum + {change}"
+    sql(fleet.state / "cache.db", statement)
+
+
+def flip(path, offset, bit=0):
+    """In place, so that a coordinator that has the file open meets it."""
+    with open(path, "r+b") as file:
+        file.seek(offset)
+        byte = file.read(1)[0]
+        file.seek(offset)
+        file.write(bytes([byte ^ 1 << bit]))
