@@ -129,6 +129,7 @@ static int on_record(void *context, const struct kf_record *record,
 static int on_progress(void *context, const struct kf_batch_progress *progress,
                        struct kf_error *err)
 {
+    (void)err;
     struct kf_monitor *monitor = context;
     struct kf_progress_counts counts = {progress->total, progress->done, progress->cached,
                                         progress->failed};
@@ -140,7 +141,15 @@ static int on_progress(void *context, const struct kf_batch_progress *progress,
     monitor->counts = counts;
     monitor->cancelled += progress->unsent;
     show_progress(monitor, progress->waiting);
-    return out && out->failure == -EPIPE ? kf_fail(err, -EPIPE, "nobody reads the output") : 0;
+    /* A table is printed only once every job has run, so a closed pipe ends none in any format. */
+    int64_t left = progress->total - progress->done;
+    if (out && out->failure == -EPIPE && left > 0 && !monitor->told_unread) {
+        kf_progress_clear(&monitor->progress);
+        kf_tell("nobody reads the output any more; still waiting for the batch's last %lld job%s",
+                (long long)left, kf_plural(left));
+        monitor->told_unread = true;
+    }
+    return 0;
 }
 
 static void attach(struct kf_monitor *monitor, struct kf_client *client)

@@ -232,8 +232,7 @@ int kf_run_batch(struct kf_context *context, const struct kf_batch_spec *spec,
     }
     if (kf_args_has(&context->args, "detach"))
         return detach(&monitor, spec, err);
-    rc = kf_monitor_close(&monitor, kf_batch_run(client, spec, &monitor.callbacks, err));
-    return rc == -EPIPE ? KF_EXIT_OK : rc;
+    return kf_monitor_close(&monitor, kf_batch_run(client, spec, &monitor.callbacks, err));
 }
 
 int kf_run_plan(struct kf_context *context, const struct kf_plan *plan, struct kf_error *err)

@@ -79,7 +79,7 @@ static int run_wait(struct kf_context *context, struct kf_error *err)
         kf_error_set(err, "batch %s goes on; `kfleet cancel` ends it", batch);
     if (rc == KF_EXIT_OK && context->min_speedup > 0 && !context->saw_verdict)
         return kf_tell("--min-speedup: no job of batch %s has a baseline", batch), KF_EXIT_USAGE;
-    return rc == -EPIPE ? KF_EXIT_OK : rc;
+    return rc;
 }
 
 const struct kf_command kf_command_wait = {
