@@ -1,11 +1,14 @@
 #include "agent/session.h"
 
+#include "agent/followed.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "proto/messages/link.h"
+#include "proto/messages/parts.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -13,6 +16,9 @@ enum {
     LAST_BACK_OFF_MS = 2000,
     USUAL_HEARTBEAT_MS = 2000,
     SILENT_HEARTBEATS = 3,
+    /* When a whole fleet connects at once, handshakes queue up. To start again would lengthen the
+     * queue, so each hello that goes unanswered doubles the wait for the next. */
+    MOST_DOUBLINGS = 2,
     BUSY_HEARTBEATS = 5,
     /* A proxy whose far end is down breaks off handshakes too, so a key that has worked gets
      * minutes before it is taken to be wrong. */
@@ -22,8 +28,9 @@ enum {
     LINGER_MS = 1000,
     GATHER_MS = 15, /* between updates while no slot has run out of work */
 };
-/* For reports, leaving the rest of a message to its lists of tokens. */
-#define REPORT_ROOM (KF_MAX_MESSAGE - 384 * KF_KIB)
+/* A larger report has an update to itself, which is then the same in every session but for its
+ * first bytes. So the link goes on with it after a reconnect. */
+#define SMALL_REPORTS (3 * KF_MAX_UNCUT / 4)
 
 struct kf_session {
     struct kf_agent_host *host;
@@ -33,12 +40,14 @@ struct kf_session {
     struct event *events[2];
     bool readable; /* the link may hold a message */
 
-    struct kf_hash boot, executable;
+    struct kf_followed followed;
+
+    struct kf_hash boot, executable, place;
     int64_t number, sent_seq, received_seq;
     bool welcomed, ever_welcomed, winding_down;
     int64_t started_ms, heartbeat_ms, heard_ms, beat_ms, retry_ms, back_off_ms, sent_ms;
     int64_t busy_since_ms; /* 0 unless the last answer was that the key is in use */
-    int aborts;
+    int aborts, unanswered_hellos;
     struct kf_error logged; /* the last trouble, which is not logged twice running */
 };
 
@@ -53,14 +62,28 @@ static struct kf_hash own_hash(void)
     return hash;
 }
 
+/* Zero if it cannot be told. A copy of the folder, or of the machine, is another place. */
+static struct kf_hash own_place(struct kf_arena *arena, const char *folder)
+{
+    struct stat info;
+    const char *boot = kf_file_read_small(arena, "/proc/sys/kernel/random/boot_id");
+    if (!boot || stat(folder, &info) < 0)
+        return (struct kf_hash){{0}};
+    const char *text = kf_arena_printf(arena, "%s %llu %llu", boot, (unsigned long long)info.st_dev,
+                                       (unsigned long long)info.st_ino);
+    return kf_hash_of(text, strlen(text));
+}
+
 struct kf_session *kf_session_new(struct kf_slots *slots)
 {
     struct kf_session *session = kf_alloc(sizeof *session);
     session->host = slots->host;
     session->slots = slots;
     session->boot = kf_hash_random();
-    if (slots->host->options->credentials.secret_key) /* only a fleet's agents are deployed */
+    if (slots->host->options->credentials.secret_key) { /* only these are deployed or cloned */
         session->executable = own_hash();
+        session->place = own_place(&session->arena, slots->host->folder);
+    }
     session->started_ms = kf_now_ms();
     session->heartbeat_ms = USUAL_HEARTBEAT_MS;
     session->back_off_ms = FIRST_BACK_OFF_MS;
@@ -106,6 +129,7 @@ static void say_hello(struct kf_session *session)
         .target = options->target,
         .boot = session->boot,
         .executable = session->executable,
+        .place = session->place,
         .session = ++session->number,
         .held = kf_attempts_restate(session->slots->attempts, &session->arena),
     };
@@ -116,6 +140,7 @@ static void say_hello(struct kf_session *session)
     session->welcomed = false;
     session->sent_seq = session->received_seq = 0;
     kf_stacks_drop_checks(session->slots->stacks);
+    kf_link_discard(session->link);
     transmit(session, KF_MSG_HELLO, hello.session, &kf_hello_table, &hello);
 }
 
@@ -183,6 +208,8 @@ static int on_orders(struct kf_session *session, const struct kf_message *messag
     kf_slots_obey(session->slots, &orders);
     KF_EACH (check, orders.checks)
         kf_stacks_check(session->slots->stacks, check);
+    KF_EACH (question, orders.follow)
+        kf_followed_ask(&session->followed, session->slots, question);
     return 0;
 }
 
@@ -199,7 +226,7 @@ static int on_reset(struct kf_session *session, const struct kf_message *message
 static int on_message(struct kf_session *session, const struct kf_message *message,
                       struct kf_error *err)
 {
-    session->aborts = 0;
+    session->aborts = session->unanswered_hellos = 0;
     switch (message->known) {
     case KF_MSG_WELCOME:
         return on_welcome(session, message, err);
@@ -303,35 +330,54 @@ static const struct kf_host_state *describe_state(struct kf_arena *arena,
     return state;
 }
 
-/* Gives whether there may be more to send. */
-static bool send_update(struct kf_session *session, bool leaving)
+static size_t next_report_size(const struct kf_attempts *attempts)
 {
-    struct kf_arena *arena = &session->arena;
-    struct kf_update update = {
-        .boot = session->boot, .session = session->number, .leaving = leaving};
-    size_t room = REPORT_ROOM;
-    /* A probe that was stopped along with the agent says nothing of the stack. */
-    if (session->host->state_changed && !session->winding_down) {
-        update.state = describe_state(arena, session->slots);
-        size_t size = kf_pack(arena, &kf_host_state_table, update.state).size;
-        room -= KF_MIN(size, room);
-        session->host->state_changed = false;
-    }
-    kf_attempts_take_news(session->slots->attempts, arena, room, &update);
-    update.checked = kf_stacks_take_checked(session->slots->stacks, arena);
-    update.heartbeat = kf_now_ms() >= session->beat_ms;
-    if (update.heartbeat)
-        session->beat_ms = kf_now_ms() + session->heartbeat_ms;
-    bool more = update.state || update.reports.count;
-    if (more || update.started.count || update.returned.count || update.checked.count ||
-        update.heartbeat || leaving) {
+    const struct kf_attempt *next = KF_RING_FIRST(&attempts->unsent, struct kf_attempt, ring);
+    return next ? next->report_size : 0;
+}
+
+/* Gives whether the update held anything, and so was sent. */
+static bool send_news(struct kf_session *session, struct kf_update update, size_t room)
+{
+    kf_attempts_take_news(session->slots->attempts, &session->arena, room, &update);
+    KF_EACH (report, update.reports)
+        kf_report_shrink(&session->arena, report);
+    bool any = update.state || update.reports.count || update.started.count ||
+               update.returned.count || update.checked.count || update.followed.count ||
+               update.heartbeat || update.leaving;
+    if (any) {
+        update.boot = session->boot;
+        update.session = session->number;
         update.seq = ++session->sent_seq;
         session->sent_ms = kf_now_ms();
         session->slots->report_now = false;
         transmit(session, KF_MSG_UPDATE, 0, &kf_update_table, &update);
     }
-    kf_arena_reset(arena);
-    return more && !kf_ring_empty(&session->slots->attempts->unsent);
+    kf_arena_reset(&session->arena);
+    return any;
+}
+
+/* Gives whether there may be more to send. */
+static bool send_update(struct kf_session *session, bool leaving)
+{
+    struct kf_arena *arena = &session->arena;
+    struct kf_update update = {.leaving = leaving};
+    /* A probe that was stopped along with the agent says nothing of the stack. */
+    if (session->host->state_changed && !session->winding_down) {
+        update.state = describe_state(arena, session->slots);
+        session->host->state_changed = false;
+    }
+    update.checked = kf_stacks_take_checked(session->slots->stacks, arena);
+    if (!kf_link_is_sending(session->link))
+        update.followed = kf_followed_answer(&session->followed, arena);
+    update.heartbeat = kf_now_ms() >= session->beat_ms;
+    if (update.heartbeat)
+        session->beat_ms = kf_now_ms() + session->heartbeat_ms;
+    bool sent = send_news(session, update, SMALL_REPORTS);
+    size_t size = next_report_size(session->slots->attempts);
+    if (session->welcomed && !leaving && size > SMALL_REPORTS)
+        sent |= send_news(session, (struct kf_update){0}, size);
+    return sent && !kf_ring_empty(&session->slots->attempts->unsent);
 }
 
 /* A message for each job would cost more than a short job does. */
@@ -349,6 +395,7 @@ static bool may_gather(const struct kf_session *session)
 
 int kf_session_advance(struct kf_session *session, struct kf_error *err)
 {
+    kf_followed_advance(&session->followed, session->slots);
     if (!session->link && !session->winding_down && kf_now_ms() >= session->retry_ms) {
         int rc = open_link(session, err);
         if (rc == -EINVAL)
@@ -361,13 +408,18 @@ int kf_session_advance(struct kf_session *session, struct kf_error *err)
     else
         while (session->welcomed && send_update(session, false))
             continue;
-    int64_t silence_ms = session->heard_ms + SILENT_HEARTBEATS * session->heartbeat_ms;
-    bool silent = kf_now_ms() >= silence_ms;
-    session->readable |= silent;
+    int64_t now = kf_now_ms();
+    int64_t patience_ms = SILENT_HEARTBEATS * session->heartbeat_ms << session->unanswered_hellos;
+    session->readable |= now >= session->heard_ms + patience_ms;
     int rc = receive(session, err);
+    if (session->link)
+        session->heard_ms = KF_MAX(session->heard_ms, kf_link_moved_ms(session->link));
     if (rc != 0)
         return rc;
-    if (session->link && silent) {
+    int64_t silence_ms = session->heard_ms + patience_ms;
+    if (session->link && now >= silence_ms) {
+        session->unanswered_hellos +=
+            !session->welcomed && session->unanswered_hellos < MOST_DOUBLINGS;
         kf_error_set(err, "the coordinator at %s does not answer",
                      session->host->options->credentials.address);
         retry_later(session, err);
@@ -376,6 +428,9 @@ int kf_session_advance(struct kf_session *session, struct kf_error *err)
         kf_wake_at(session->host, session->link ? silence_ms : session->retry_ms);
     if (session->welcomed)
         kf_wake_at(session->host, session->beat_ms);
+    if (session->welcomed && !kf_link_is_sending(session->link) &&
+        kf_followed_is_due(&session->followed))
+        kf_wake_at(session->host, now + GATHER_MS);
     return 0;
 }
 
@@ -395,6 +450,7 @@ void kf_session_free(struct kf_session *session)
     if (session->welcomed)
         send_update(session, true);
     disconnect(session, session->welcomed ? LINGER_MS : 0);
+    kf_followed_done(&session->followed);
     kf_arena_done(&session->arena);
     free(session);
 }

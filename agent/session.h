@@ -7,7 +7,8 @@
  * 1. Updates are sent, and orders obeyed, only in a welcomed session. Messages of any other session
  *    are ignored.
  * 2. Orders are obeyed once each, in order. A gap or a reset leads to a new hello, and a failure or
- *    three silent heartbeats to a new link. None of them stops a job.
+ *    three silent heartbeats to a new link. None of them stops a job. A link on which parts of a
+ *    large message move is not silent.
  * 3. A hello lists every attempt held, makes all starts and reports news again, and drops the
  *    unanswered checks. A job's final report leaves the spool only when the coordinator orders it
  *    forgotten, or when it cannot be read back.

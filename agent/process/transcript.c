@@ -12,6 +12,8 @@ enum { NOTE_ROOM = 64, LAST_LINE = 300 };
 
 void kf_transcript_add(struct kf_transcript *output, const void *data, size_t size)
 {
+    if (output->copy)
+        kf_transcript_add(output->copy, data, size);
     output->total += size;
     size_t first = KF_MIN(size, KF_MAX(output->head_limit, HALF) - output->head.size);
     kf_buf_add(&output->head, data, first);
@@ -47,6 +49,16 @@ struct kf_bytes kf_transcript_text(const struct kf_transcript *output, struct kf
     }
     put_last(&text, output, last);
     return kf_buf_finish(&text, arena);
+}
+
+struct kf_bytes kf_transcript_from(const struct kf_transcript *output, size_t *offset)
+{
+    if (*offset < output->head.size)
+        return (struct kf_bytes){output->head.data + *offset, output->head.size - *offset};
+    size_t start = output->total - output->tail.size;
+    *offset = KF_MIN(KF_MAX(*offset, start), output->total);
+    return (struct kf_bytes){kf_buf_text(&output->tail) + (*offset - start),
+                             output->total - *offset};
 }
 
 size_t kf_transcript_share(const struct kf_transcript *output, const struct kf_transcript *other)

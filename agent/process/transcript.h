@@ -7,7 +7,8 @@
 struct kf_transcript {
     struct kf_buf head, tail;
     size_t total;
-    size_t head_limit; /* 0: half of KF_MAX_OUTPUT. It may only be set higher. */
+    size_t head_limit;          /* 0: half of KF_MAX_OUTPUT. It may only be set higher. */
+    struct kf_transcript *copy; /* gets all that is added, even after kf_transcript_done; or NULL */
 };
 
 void kf_transcript_add(struct kf_transcript *output, const void *data, size_t size);
@@ -15,6 +16,8 @@ void kf_transcript_add(struct kf_transcript *output, const void *data, size_t si
  * line in the middle says how much is missing, which is also added to *dropped (may be NULL). */
 struct kf_bytes kf_transcript_text(const struct kf_transcript *output, struct kf_arena *arena,
                                    size_t limit, int64_t *dropped);
+/* What is kept from *offset on, as far as it lies in one piece. *offset moves past any gap. */
+struct kf_bytes kf_transcript_from(const struct kf_transcript *output, size_t *offset);
 /* The limit for `output` when it and `other` have KF_MAX_OUTPUT between them. */
 size_t kf_transcript_share(const struct kf_transcript *output, const struct kf_transcript *other);
 /* ": " and the last line that is not blank, shortened; or "". */

@@ -118,6 +118,19 @@ static int join(struct kf_arena *arena, const struct kf_agent_options *options, 
     return rc == -EBUSY ? -ENOTCONN : rc;
 }
 
+/* A key that came with a copy of the machine may be another agent's, and is then replaced. */
+static int join_with_key(struct kf_arena *arena, const struct kf_agent_options *options,
+                         const char *name, const char *path, struct kf_key *secret,
+                         struct kf_credentials *own, struct kf_error *err)
+{
+    int rc = join(arena, options, name, own, err);
+    if (rc != -EEXIST)
+        return rc;
+    kf_log(KF_LOG_INFO, "%s; replacing %s", err->text, path);
+    rc = kf_key_create(path, secret, err);
+    return rc < 0 ? rc : join(arena, options, name, own, err);
+}
+
 /* Enrols a key of its own under `name`, and runs the agent with that. It joins again if the
  * coordinator has forgotten it meanwhile. The options have the join key's credentials. */
 static int join_and_run(struct kf_arena *arena, struct kf_agent_options options, const char *name,
@@ -136,7 +149,8 @@ static int join_and_run(struct kf_arena *arena, struct kf_agent_options options,
     joined.credentials.role = KF_ROLE_AGENT;
     joined.signalled_together = true;
     kf_client_catch_interrupts(); /* a container's first process ignores them otherwise */
-    while ((rc = join(arena, &options, name, &joined.credentials, err)) == 0) {
+    while ((rc = join_with_key(arena, &options, name, path, &secret, &joined.credentials, err)) ==
+           0) {
         if (options.ends_in_ms)
             joined.ends_in_ms = KF_MAX(ends_ms - kf_now_ms(), 1);
         if ((rc = kf_agent_run(&joined, err)) != -EACCES)

@@ -1,5 +1,6 @@
 /* results and logs: what has been measured, and what a job printed. */
 #include "cli/commands/commands.h"
+#include "cli/follow.h"
 #include "cli/kinds.h"
 #include "common/text.h"
 #include "lib/client/cache.h"
@@ -100,6 +101,8 @@ static int run_logs(struct kf_context *context, struct kf_error *err)
     if (!kf_parse_int(kf_context_word(context), &job))
         return kf_fail(err, -EINVAL, "'%.80s' is not a job's number; a record's `id` gives it",
                        kf_context_word(context));
+    if (kf_args_has(&context->args, "follow"))
+        return kf_follow_job(context, job, err);
     struct kf_bytes output = {0};
     int rc = kf_cache_output(&context->client, job, &output, err);
     if (rc < 0)
@@ -113,12 +116,17 @@ static int run_logs(struct kf_context *context, struct kf_error *err)
     return 0;
 }
 
+static const struct kf_option log_options[] = {
+    {"follow", .help = "wait for the job, and show its output as it comes", .letter = 'f'},
+    {0},
+};
+
 const struct kf_command kf_command_logs = {
     .name = "logs",
-    .usage = "JOB",
+    .usage = "JOB [--follow]",
     .summary = "Show what a job printed",
     .example = "kfleet logs 1",
-    .options = {kf_output_options, kf_client_options},
+    .options = {log_options, kf_output_options, kf_client_options},
     .words = 1,
     .run = run_logs,
 };

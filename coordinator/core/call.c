@@ -28,7 +28,31 @@ static const char *key_wanted(unsigned roles)
     return roles & 1U << KF_ROLE_ADMIN ? "; use an admin's key" : "";
 }
 
-static int handle(struct kf_call *call, const struct kf_service *service,
+/* Replaces the message if this part completes one, and then gives 1. An agent's heartbeats wait
+ * behind its parts, so each part keeps its lease. */
+static int take_part(struct kf_call *call, const struct kf_arrival *arrival,
+                     struct kf_message *message, struct kf_error *err)
+{
+    struct kf_core *core = call->core;
+    struct kf_part part;
+    int rc = kf_message_body(call->arena, message, &kf_part_table, &part, err);
+    if (rc < 0)
+        return rc;
+    struct kf_bytes whole =
+        kf_listener_take_part(core->listener, call->arena, arrival, message->known, &part);
+    const struct kf_agent *agent =
+        call->key && core->sched ? kf_agent_find(core, call->name) : NULL;
+    if (agent && agent->host->session && agent->peer.size == arrival->peer.size &&
+        memcmp(agent->peer.id, arrival->peer.id, agent->peer.size) == 0)
+        agent->host->heard_ms = kf_now_ms();
+    if (!whole.size)
+        return 0;
+    rc = kf_message_unpack(call->arena, whole, message, err);
+    call->id = message->id;
+    return rc < 0 ? rc : 1;
+}
+
+static int handle(struct kf_call *call, struct kf_peer *peer, const struct kf_service *service,
                   const struct kf_arrival *arrival, struct kf_error *err)
 {
     struct kf_core *core = call->core;
@@ -47,6 +71,10 @@ static int handle(struct kf_call *call, const struct kf_service *service,
         return rc;
     if (arrival->public_key && !call->key)
         return kf_fail(err, -EACCES, KF_REVOKED_TEXT);
+    if ((message.known == KF_MSG_PART_PUT || message.known == KF_MSG_PART_GET) &&
+        (rc = take_part(call, arrival, &message, err)) <= 0)
+        return rc;
+    peer->takes_parts = message.takes_parts;
     while (service[1].handlers && !service->handlers[message.known].handle)
         service++;
     const struct kf_handler_row *row = &service->handlers[message.known];
@@ -71,10 +99,14 @@ static int handle(struct kf_call *call, const struct kf_service *service,
 void kf_handle_arrival(struct kf_core *core, const struct kf_service *services,
                        const struct kf_arrival *arrival)
 {
-    struct kf_call call = {core, &core->scratch, &arrival->peer, .name = "local",
-                           .role = KF_ROLE_ADMIN};
+    if (arrival->refused) {
+        kf_refuse(core, &arrival->peer, 0, arrival->refused, arrival->why.text);
+        return;
+    }
+    struct kf_peer peer = arrival->peer;
+    struct kf_call call = {core, &core->scratch, &peer, .name = "local", .role = KF_ROLE_ADMIN};
     struct kf_error err;
-    int rc = handle(&call, services, arrival, &err);
+    int rc = handle(&call, &peer, services, arrival, &err);
     if (rc == -EINVAL || rc == -EACCES || rc == -E2BIG || rc == -EPROTONOSUPPORT)
         kf_log(KF_LOG_WARNING, "refused a message from %s at %s: %s", call.name, arrival->origin,
                err.text);

@@ -1,16 +1,21 @@
 #include "coordinator/core/listener.h"
 
+#include "common/file.h"
 #include "common/text.h"
+#include "coordinator/core/connections.h"
+#include "coordinator/core/part_store.h"
 #include "proto/messages/link.h"
 
 #include <netdb.h>
+#include <sys/epoll.h>
 #include <zmq.h>
 
 enum {
     ENFORCE_DOMAIN = 93, /* ZMQ_ZAP_ENFORCE_DOMAIN, whose name is draft-only */
-    QUEUE_MESSAGES = 32, /* each way for each peer, which bounds what one can make us hold */
     MOST_QUEUED_BYTES = 16 * KF_MIB,
     ZAP_FRAMES = 7,
+    KEEP_IN_MS = 600000, /* a part of a message waits this long for its sender to come back */
+    KEEP_OUT_MS = 60000,
 };
 
 /* What a connection to the private socket is known by, in place of a key. A message that names
@@ -21,6 +26,7 @@ struct held {
     struct kf_bytes peer, frame;
     enum kf_message_type type;
     int64_t id;
+    bool in_parts;
 };
 
 struct kf_listener {
@@ -28,6 +34,9 @@ struct kf_listener {
     bool keyed; /* it has no private socket */
     kf_admits *admits;
     void *context;
+    struct kf_connections *connections; /* NULL unless it is keyed */
+    int events;                         /* an epoll descriptor, for kf_listener_admit */
+    struct kf_part_store parts_in, parts_out;
     zmq_msg_t incoming;
     struct kf_buf frame;
     struct kf_arena arena;
@@ -76,6 +85,21 @@ static int bind_by_name(void *socket, const char *address)
     return rc;
 }
 
+static int watch_connections(struct kf_listener *listener)
+{
+    int fds[3] = {-1, -1, -1};
+    zmq_getsockopt(listener->zap, ZMQ_FD, &fds[0], &(size_t){sizeof fds[0]});
+    if (listener->keyed && !(listener->connections = kf_connections_open(listener->router)))
+        return -1;
+    if (listener->keyed)
+        kf_connections_fds(listener->connections, fds + 1);
+    for (size_t i = 0; i < KF_COUNT(fds) && fds[i] >= 0; i++)
+        if (epoll_ctl(listener->events, EPOLL_CTL_ADD, fds[i],
+                      &(struct epoll_event){.events = EPOLLIN}) < 0)
+            return -1;
+    return 0;
+}
+
 static int bind_router(struct kf_listener *listener, const char *address,
                        const struct kf_key *secret)
 {
@@ -83,12 +107,13 @@ static int bind_router(struct kf_listener *listener, const char *address,
     int64_t largest = KF_MAX_MESSAGE + 64 * KF_KIB; /* a little over is refused in words */
     if (!router || !listener->zap || set_int(listener->zap, ZMQ_LINGER, 0) ||
         set_int(router, ZMQ_LINGER, 200) || set_int(router, ZMQ_ROUTER_MANDATORY, 1) ||
-        set_int(router, ZMQ_SNDHWM, QUEUE_MESSAGES) ||
-        set_int(router, ZMQ_RCVHWM, QUEUE_MESSAGES) || set_int(router, ZMQ_BACKLOG, 4096) ||
+        set_int(router, ZMQ_SNDHWM, KF_QUEUED_MESSAGES) ||
+        set_int(router, ZMQ_RCVHWM, KF_QUEUED_MESSAGES) || set_int(router, ZMQ_BACKLOG, 4096) ||
         set_int(router, ZMQ_TCP_KEEPALIVE, 1) || set_int(router, ZMQ_TCP_KEEPALIVE_IDLE, 120) ||
         set_int(router, ZMQ_IPV6, strchr(address, '[') != NULL) ||
         zmq_setsockopt(router, ZMQ_MAXMSGSIZE, &largest, sizeof largest) ||
-        screen_connections(listener) || (secret && require_keys(listener, secret)))
+        screen_connections(listener) || watch_connections(listener) ||
+        (secret && require_keys(listener, secret)))
         return -1;
     int rc = zmq_bind(router, address);
     return rc < 0 && errno == ENODEV && secret ? bind_by_name(router, address) : rc;
@@ -101,8 +126,11 @@ int kf_listener_open(const char *address, const struct kf_key *secret, kf_admits
         return kf_fail(err, -EINVAL, "%s needs a key", address);
     struct kf_listener *listener = kf_alloc(sizeof *listener);
     *listener = (struct kf_listener){zmq_socket(kf_zmq_context(), ZMQ_ROUTER),
-                                     zmq_socket(kf_zmq_context(), ZMQ_REP), secret, admits,
-                                     .context = context};
+                                     zmq_socket(kf_zmq_context(), ZMQ_REP),
+                                     secret,
+                                     admits,
+                                     .context = context,
+                                     .events = epoll_create1(EPOLL_CLOEXEC)};
     zmq_msg_init(&listener->incoming);
     if (bind_router(listener, address, secret) < 0) {
         kf_error_set(err, "cannot listen on %s: %s", address, zmq_strerror(errno));
@@ -127,6 +155,10 @@ void kf_listener_close(struct kf_listener *listener)
     if (!listener)
         return;
     zmq_msg_close(&listener->incoming);
+    kf_connections_close(listener->connections);
+    kf_close(&listener->events);
+    kf_part_store_done(&listener->parts_in);
+    kf_part_store_done(&listener->parts_out);
     zmq_close(listener->router);
     zmq_close(listener->zap);
     kf_buf_done(&listener->frame);
@@ -138,7 +170,7 @@ void kf_listener_fds(const struct kf_listener *listener, int ret[2])
 {
     size_t size = sizeof ret[0];
     zmq_getsockopt(listener->router, ZMQ_FD, &ret[0], &size);
-    zmq_getsockopt(listener->zap, ZMQ_FD, &ret[1], &size);
+    ret[1] = listener->events;
 }
 
 bool kf_listener_busy(const struct kf_listener *listener)
@@ -151,6 +183,8 @@ bool kf_listener_busy(const struct kf_listener *listener)
 /* RFC 27: version, request id, domain, address, identity, mechanism, key. */
 void kf_listener_admit(struct kf_listener *listener)
 {
+    if (listener->connections)
+        kf_connections_check(listener->connections);
     for (;;) {
         char frames[ZAP_FRAMES + 1][64] = {{0}}, key[41] = "";
         int sizes[ZAP_FRAMES + 1] = {0}, count = 0;
@@ -184,10 +218,18 @@ bool kf_listener_receive(struct kf_listener *listener, struct kf_arrival *ret)
     if (size < 0)
         return false;
     ret->peer.size = (unsigned char)size;
+    ret->peer.takes_parts = false;
+    ret->peer.place = (struct kf_hash){{0}};
+    ret->refused = 0;
     int frames = 0;
-    do
+    for (bool more = true; more && zmq_msg_recv(incoming, listener->router, ZMQ_DONTWAIT) >= 0;) {
         frames++;
-    while (zmq_msg_recv(incoming, listener->router, ZMQ_DONTWAIT) >= 0 && zmq_msg_more(incoming));
+        more = zmq_msg_more(incoming);
+        if (listener->connections)
+            ret->refused =
+                kf_connections_count(listener->connections, zmq_msg_get(incoming, ZMQ_SRCFD),
+                                     zmq_msg_size(incoming), &ret->why);
+    }
     ret->frame =
         (struct kf_bytes){zmq_msg_data(incoming), frames == 1 ? zmq_msg_size(incoming) : 0};
     /* Only a payload frame carries these. */
@@ -210,6 +252,7 @@ int kf_listener_queue(struct kf_listener *listener, const struct kf_peer *peer,
         {kf_arena_copy(&listener->arena, frame->data, frame->size), frame->size},
         type,
         id,
+        peer->takes_parts && frame->size > KF_MAX_UNCUT,
     };
     listener->queued_bytes += frame->size;
     return 0;
@@ -230,6 +273,22 @@ static int send_now(struct kf_listener *listener, struct kf_bytes peer, struct k
     return 0;
 }
 
+struct kf_bytes kf_listener_take_part(struct kf_listener *listener, struct kf_arena *arena,
+                                      const struct kf_arrival *arrival, enum kf_message_type type,
+                                      struct kf_part *part)
+{
+    const char *key = kf_text_or(arrival->public_key, owner);
+    struct kf_bytes peer = {arrival->peer.id, arrival->peer.size}, whole = {0};
+    if (type == KF_MSG_PART_PUT)
+        whole = kf_part_store_put(&listener->parts_in, arena, (struct kf_bytes){key, strlen(key)},
+                                  part);
+    else
+        kf_part_store_get(&listener->parts_out, arena, peer, part);
+    kf_message_pack(&listener->frame, type, 0, &kf_part_table, part, NULL);
+    send_now(listener, peer, kf_buf_bytes(&listener->frame));
+    return whole;
+}
+
 static void empty_outbox(struct kf_listener *listener)
 {
     memset(&listener->outbox, 0, sizeof listener->outbox);
@@ -239,8 +298,17 @@ static void empty_outbox(struct kf_listener *listener)
 
 void kf_listener_flush(struct kf_listener *listener)
 {
-    KF_EACH (held, listener->outbox)
+    kf_part_store_expire(&listener->parts_in, KEEP_IN_MS);
+    kf_part_store_expire(&listener->parts_out, KEEP_OUT_MS);
+    KF_EACH (held, listener->outbox) {
+        struct kf_part offer;
+        if (held->in_parts &&
+            kf_part_store_offer(&listener->parts_out, held->peer, held->frame, &offer) &&
+            kf_message_pack(&listener->frame, KF_MSG_PARTS, held->id, &kf_part_table, &offer,
+                            NULL) == 0)
+            held->frame = kf_buf_bytes(&listener->frame);
         send_now(listener, held->peer, held->frame);
+    }
     empty_outbox(listener);
 }
 

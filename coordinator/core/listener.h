@@ -2,11 +2,14 @@
 #pragma once
 
 #include "proto/messages/credentials.h"
+#include "proto/messages/parts.h"
 
 /* One connection. It says where a reply goes, never who sent the request. */
 struct kf_peer {
     unsigned char size;
     unsigned char id[255];
+    bool takes_parts;
+    struct kf_hash place; /* from the hello of an agent that is connected by it */
 };
 
 struct kf_arrival {
@@ -14,6 +17,8 @@ struct kf_arrival {
     const char *public_key; /* NULL on the private ipc socket */
     const char *origin;     /* an IP address, for the log */
     struct kf_bytes frame;  /* good until the next receive; empty if there were several frames */
+    int refused;            /* a negative errno if there is no room for its connection */
+    struct kf_error why;
 };
 
 typedef bool kf_admits(void *context, const char *public_key, const char *origin);
@@ -32,9 +37,14 @@ void kf_listener_close(struct kf_listener *listener);
 /* They signal only changes, so ask kf_listener_busy before waiting on them. */
 void kf_listener_fds(const struct kf_listener *listener, int ret[2]);
 bool kf_listener_busy(const struct kf_listener *listener);
-/* Answers waiting handshakes. */
+/* Answers waiting handshakes, and closes connections that cost too much. */
 void kf_listener_admit(struct kf_listener *listener);
 bool kf_listener_receive(struct kf_listener *listener, struct kf_arrival *ret);
+
+/* Answers a part_put or a part_get at once. Gives the message that it completes, or nothing. */
+struct kf_bytes kf_listener_take_part(struct kf_listener *listener, struct kf_arena *arena,
+                                      const struct kf_arrival *arrival, enum kf_message_type type,
+                                      struct kf_part *part);
 
 /* Holds the message until the flush. */
 int kf_listener_queue(struct kf_listener *listener, const struct kf_peer *peer,

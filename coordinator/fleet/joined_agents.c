@@ -106,6 +106,9 @@ static int check_name(struct kf_core *core, const struct kf_enrolment *key, stru
     if (holder && !kf_text_equal(holder->public_key, key->public_key))
         return kf_fail(err, -EBUSY, "another agent is %s until it leaves or its lease ends",
                        key->name);
+    const struct kf_enrolment *same = kf_map_get_text(&core->keys, kf_text_or(key->public_key, ""));
+    if (same && same != holder)
+        return kf_fail(err, -EEXIST, "%s has that key, so this agent needs a new one", same->name);
     return 0;
 }
 

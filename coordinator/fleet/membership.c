@@ -133,6 +133,7 @@ struct kf_fleet_service *kf_fleet_service_new(struct kf_core *core,
 void kf_fleet_service_free(struct kf_fleet_service *service)
 {
     kf_local_agent_tick(service, false);
+    kf_follow_expire(service, 0);
     free(service);
 }
 
@@ -143,6 +144,7 @@ const kf_handler_table kf_fleet_handlers = {
     [KF_MSG_PING] = {kf_on_ping, NULL, KF_BY_ANYONE, true},
     [KF_MSG_STATUS] = {kf_on_status, &kf_status_request_table, KF_BY_READER, true},
     [KF_MSG_SEATS] = {kf_on_matching_slots, &kf_matching_slots_request_table, KF_BY_READER},
+    [KF_MSG_FOLLOW] = {kf_on_follow, &kf_follow_table, KF_BY_READER},
     [KF_MSG_USE_STACK] = {kf_on_use_stack, &kf_stack_use_table, KF_BY_SUBMITTER},
     [KF_MSG_HOLD] = {kf_on_hold, &kf_hold_table, KF_BY_ADMIN},
     [KF_MSG_ENROL] = {kf_on_enrol, &kf_enrolment_table, KF_BY_ADMIN},

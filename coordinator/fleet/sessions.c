@@ -22,6 +22,9 @@ static int identify(const struct kf_call *call, const struct kf_hello *hello, st
 {
     struct kf_core *core = call->core;
     const char *name = call->key ? call->name : kf_text_or(hello->name, "");
+    /* A machine that was cloned with this key may have joined with it while its maker was away. */
+    if (call->key && call->key->joined_by && hello->name && strcmp(hello->name, name) != 0)
+        return kf_fail(err, -EACCES, "this agent's key has passed to %s", name);
     if ((*ret = kf_agent_find(core, name)))
         return 0;
     if (call->key)
@@ -58,26 +61,50 @@ static int welcome(const struct kf_call *call, struct kf_agent *agent, struct kf
                              &kf_welcome_table, &welcome, err);
 }
 
+static int name_taken(const struct kf_agent *agent, struct kf_error *err)
+{
+    return kf_fail(err, -EBUSY,
+                   "another agent is running with the key of %s; stop it, or enrol this one under "
+                   "a name of its own",
+                   agent->host->host.name);
+}
+
+/* An agent that is silent, or even disconnected, may only have a poor link. Unless the newcomer is
+ * in the same place, which proves it dead, it keeps its name until its lease ends. */
+static int check_lease(const struct kf_core *core, const struct kf_agent *agent,
+                       const struct kf_hello *hello, struct kf_error *err)
+{
+    const struct kf_sched_host *host = agent->host;
+    if (!host->host.online || kf_hash_equal(host->boot, hello->boot) ||
+        kf_hash_is_zero(hello->place) || kf_hash_is_zero(agent->peer.place) ||
+        kf_hash_equal(hello->place, agent->peer.place))
+        return 0;
+    if (kf_now_ms() - host->heard_ms <= 2 * kf_sched_heartbeat_ms(core->sched))
+        return name_taken(agent, err);
+    return kf_fail(err, -EAGAIN,
+                   "another agent with the key of %s has fallen silent, and keeps the name until "
+                   "its lease ends",
+                   host->host.name);
+}
+
 int kf_on_hello(const struct kf_call *call, struct kf_error *err)
 {
     struct kf_core *core = call->core;
     const struct kf_hello *hello = call->body;
     struct kf_agent *agent;
     int rc = identify(call, hello, &agent, err);
-    if (rc < 0)
+    if (rc < 0 || (rc = check_lease(core, agent, hello, err)) < 0)
         return rc;
     kf_seal_orders(core, agent); /* they belong to the session that is ending */
     bool reachable = !kf_hash_equal(agent->host->boot, hello->boot) &&
                      kf_listener_reaches(core->listener, &agent->peer);
     enum kf_sched_verdict verdict = kf_sched_hello(core->sched, agent->host, hello, reachable);
     if (verdict == KF_TAKEN)
-        return kf_fail(err, -EBUSY,
-                       "another agent is running with the key of %s; stop it, or enrol this one "
-                       "under a name of its own",
-                       agent->host->host.name);
+        return name_taken(agent, err);
     if (verdict != KF_ACCEPT)
         return 0;
     agent->peer = *call->peer;
+    agent->peer.place = hello->place;
     agent->host->host.seen_at = kf_wall_ms();
     agent->executable = hello->executable;
     kf_replace(&agent->version, kf_arena_printf(call->arena, "%.40s", hello->version));
@@ -133,8 +160,12 @@ int kf_on_update(const struct kf_call *call, struct kf_error *err)
         kf_sched_started(core->sched, agent->host, *token);
     KF_EACH (token, update->returned)
         kf_sched_returned(core->sched, agent->host, *token);
-    KF_EACH (report, update->reports)
+    KF_EACH (report, update->reports) {
+        kf_report_expand(call->arena, report);
         kf_sched_report(core->sched, agent->host, report);
+    }
+    KF_EACH (output, update->followed)
+        kf_follow_answered(call->service, agent, output);
     if (update->leaving)
         kf_sched_lose_host(core->sched, agent->host);
     kf_perform(core);

@@ -1,12 +1,22 @@
 #include "lib/blobs/blob_client.h"
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/map.h"
 #include "common/stream.h"
 
 #include <fcntl.h>
 
-enum { MOST_RESTARTS = 20 };
+enum { MOST_RESTARTS = 20, QUICK_MS = 1000, SLOW_MS = 10000 };
+#define LEAST_CHUNK (KF_BLOB_CHUNK / 16)
+
+/* The coordinator drops an upload whose next chunk takes a minute, so slow links get small ones. */
+static size_t next_chunk_size(size_t size, int64_t took_ms)
+{
+    if (took_ms > SLOW_MS)
+        return LEAST_CHUNK;
+    return took_ms < QUICK_MS ? KF_MIN(4 * size, KF_BLOB_CHUNK) : size;
+}
 
 /* The content is in `fd`, or if that is -1, at `data`. */
 static int put(struct kf_blob_client *client, struct kf_hash blob, int64_t size, int fd,
@@ -15,8 +25,10 @@ static int put(struct kf_blob_client *client, struct kf_hash blob, int64_t size,
     struct kf_arena arena = {0};
     int64_t offset = 0;
     int rc = 0, restarts = 0;
+    size_t most = LEAST_CHUNK;
     do {
-        size_t length = KF_MIN((size_t)(size - offset), KF_BLOB_CHUNK);
+        size_t length = KF_MIN((size_t)(size - offset), most);
+        int64_t started_ms = kf_now_ms();
         struct kf_chunk chunk = {blob, offset, size, {fd < 0 ? data + offset : NULL, length}};
         kf_arena_reset(&arena);
         if (fd >= 0 && kf_read_at(&arena, fd, offset, length, &chunk.data) < 0)
@@ -29,6 +41,7 @@ static int put(struct kf_blob_client *client, struct kf_hash blob, int64_t size,
         if (rc == 0 && (chunk.offset < 0 || chunk.offset > size || restarts > MOST_RESTARTS))
             rc = kf_fail(err, -EIO, "the coordinator keeps losing its place in the file");
         offset = chunk.offset;
+        most = next_chunk_size(most, kf_now_ms() - started_ms);
     } while (rc == 0 && offset < size);
     kf_arena_done(&arena);
     return rc;

@@ -16,6 +16,7 @@ enum {
     SILENCE_MS = 8000,
     PATIENCE_MS = 600000,
     POLL_MS = 200,
+    LONGEST_STEP_MS = 1000,
     BROKEN_HANDSHAKES = 3,
 };
 
@@ -81,13 +82,16 @@ void kf_client_done(struct kf_client *client)
 static int transmit(struct kf_client *client, struct kf_error *err)
 {
     int rc = 0;
-    if (!client->link && !client->config)
-        rc = kf_embedded_start(client->arena, client->home, &client->credentials.address, err);
-    if (rc == 0 && !client->link && kf_link_open(&client->credentials, &client->link, err) < 0)
-        rc = -ENOTCONN;
-    if (rc == 0)
-        rc = kf_link_send(client->link, client->type, ++client->id, client->table, client->body,
-                          err);
+    if (!client->link || client->link_spent) {
+        if (!client->config && (rc = kf_embedded_start(client->arena, client->home,
+                                                       &client->credentials.address, err)) < 0)
+            return rc;
+        if (kf_link_reopen(&client->credentials, &client->link, err) < 0)
+            return -ENOTCONN;
+        client->link_spent = false;
+    }
+    kf_link_discard(client->link);
+    rc = kf_link_send(client->link, client->type, ++client->id, client->table, client->body, err);
     return rc == -EAGAIN ? 0 : rc; /* the receive will find out why */
 }
 
@@ -100,13 +104,34 @@ int kf_client_send(struct kf_client *client, enum kf_message_type type,
     return transmit(client, err);
 }
 
-static int await_answer(struct kf_client *client, struct kf_arena *arena, struct kf_message *ret,
-                        struct kf_error *err)
+/* The time since the coordinator last showed life. */
+struct outage {
+    int64_t lasted_ms, counted_ms;
+    int broken_handshakes;
+};
+
+/* Gives the time since the last call. While this process was suspended, the silence was its own. */
+static int64_t count_wait(struct outage *outage)
 {
-    for (int64_t deadline = kf_now_ms() + SILENCE_MS; kf_now_ms() < deadline;) {
+    int64_t now = kf_now_ms(), waited_ms = KF_MIN(now - outage->counted_ms, LONGEST_STEP_MS);
+    outage->counted_ms = now;
+    outage->lasted_ms += waited_ms;
+    return waited_ms;
+}
+
+static int await_answer(struct kf_client *client, struct kf_arena *arena, struct outage *outage,
+                        struct kf_message *ret, struct kf_error *err)
+{
+    for (int64_t silent_ms = 0; silent_ms < SILENCE_MS;) {
         if (client->stop ? *client->stop : atomic_exchange(&interrupted, false))
             return kf_fail(err, -EINTR, "interrupted");
+        int64_t moved_ms = kf_link_moved_ms(client->link);
         int rc = kf_link_receive(client->link, arena, POLL_MS, ret, err);
+        silent_ms += count_wait(outage);
+        if (kf_link_moved_ms(client->link) != moved_ms) {
+            client->answered = true;
+            silent_ms = outage->lasted_ms = 0;
+        }
         if (rc == 0 && (ret->id == client->id || (ret->known == KF_MSG_ERROR && !ret->id)))
             return 0;
         if (rc < 0 && rc != -EAGAIN && rc != -EINTR)
@@ -116,15 +141,10 @@ static int await_answer(struct kf_client *client, struct kf_arena *arena, struct
                    client->credentials.address);
 }
 
-struct outage {
-    int64_t since_ms;
-    int broken_handshakes;
-};
-
 /* Whether to try again after a failure of the link. */
 static bool worth_retrying(struct kf_client *client, struct outage *outage, int rc)
 {
-    int64_t lasted_ms = kf_now_ms() - outage->since_ms;
+    int64_t lasted_ms = outage->lasted_ms;
     outage->broken_handshakes = rc == -ECONNABORTED ? outage->broken_handshakes + 1 : 0;
     if (rc == -EACCES || rc == -EPROTO || rc == -EPROTONOSUPPORT)
         return false;
@@ -137,14 +157,18 @@ static bool worth_retrying(struct kf_client *client, struct outage *outage, int 
 int kf_client_receive(struct kf_client *client, struct kf_arena *arena,
                       const struct kf_table *table, void *reply, struct kf_error *err)
 {
-    struct outage outage = {kf_now_ms(), 0};
+    struct outage outage = {.counted_ms = kf_now_ms()};
+    int64_t busy_ms = 0; /* since when it is busy, which parts that move do not change */
     for (int64_t pause_ms = 10;; pause_ms = KF_MIN(2 * pause_ms, 250)) {
         struct kf_message message;
-        int rc = await_answer(client, arena, &message, err);
+        int rc = await_answer(client, arena, &outage, &message, err);
         if (rc == -EINTR)
             return rc;
+        /* With no id, this refuses the connection and not the request. */
+        if (rc == 0 && !message.id && kf_message_refusal(arena, &message, err) == -E2BIG)
+            rc = -ECONNREFUSED;
         if (rc < 0) {
-            kf_client_done(client);
+            client->link_spent = true;
             if (!worth_retrying(client, &outage, rc))
                 return -ENOTCONN;
         } else {
@@ -152,7 +176,8 @@ int kf_client_receive(struct kf_client *client, struct kf_arena *arena,
             if (message.known != KF_MSG_ERROR)
                 return table ? kf_message_body(arena, &message, table, reply, err) : 0;
             rc = kf_message_refusal(arena, &message, err);
-            if (rc != -EBUSY || kf_now_ms() - outage.since_ms > client->patience_ms)
+            busy_ms = busy_ms ? busy_ms : kf_now_ms();
+            if (rc != -EBUSY || kf_now_ms() - busy_ms > client->patience_ms)
                 return rc == -EACCES ? -ENOTCONN : rc;
         }
         if (client->on_delay && client->answered)

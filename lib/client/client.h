@@ -24,7 +24,7 @@ struct kf_client {
     /* Private. */
     const atomic_bool *stop;
     struct kf_link *link;
-    bool answered;
+    bool answered, link_spent;
     int64_t id;
     enum kf_message_type type;
     const struct kf_table *table;

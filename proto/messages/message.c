@@ -11,6 +11,7 @@ static const struct kf_field kf_message_fields[] = {
     {KF_FIELD(kf_message, v), .flags = KF_REQUIRED},
     {KF_FIELD(kf_message, type), .flags = KF_REQUIRED},
     {KF_FIELD(kf_message, id)},
+    {KF_FIELD(kf_message, takes_parts)},
     {KF_FIELD(kf_message, body)},
 };
 static KF_TABLE(kf_message);
@@ -24,10 +25,19 @@ KF_TABLE(kf_refusal);
 int kf_message_pack(struct kf_buf *frame, enum kf_message_type type, int64_t id,
                     const struct kf_table *table, const void *body, struct kf_error *err)
 {
+    return kf_message_pack_as(frame, (struct kf_message){.id = id, .known = type}, table, body,
+                              err);
+}
+
+int kf_message_pack_as(struct kf_buf *frame, struct kf_message message,
+                       const struct kf_table *table, const void *body, struct kf_error *err)
+{
     struct kf_buf packed = {0};
     if (table)
         kf_pack_into(&packed, table, body);
-    struct kf_message message = {KF_PROTOCOL, names[type], id, kf_buf_bytes(&packed), type};
+    message.v = KF_PROTOCOL;
+    message.type = names[message.known];
+    message.body = kf_buf_bytes(&packed);
     kf_buf_clear(frame);
     kf_pack_into(frame, &kf_message_table, &message);
     kf_buf_done(&packed);
@@ -74,7 +84,7 @@ static const struct {
 } refusals[] = {
     {"invalid", -EINVAL},  {"forbidden", -EACCES},        {"not_found", -ENOENT},
     {"limit", -E2BIG},     {"version", -EPROTONOSUPPORT}, {"busy", -EBUSY},
-    {"restored", -ESTALE},
+    {"restored", -ESTALE}, {"key_in_use", -EEXIST},
 };
 
 const char *kf_refusal_code(int rc)

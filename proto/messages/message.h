@@ -26,6 +26,9 @@ enum {
     X(WELCOME, "welcome")                                                                          \
     X(ORDERS, "orders")                                                                            \
     X(RESET, "reset")                                                                              \
+    X(PARTS, "parts")                                                                              \
+    X(PART_PUT, "part_put")                                                                        \
+    X(PART_GET, "part_get")                                                                        \
     X(HELLO, "hello")                                                                              \
     X(UPDATE, "update")                                                                            \
     X(JOIN, "join")                                                                                \
@@ -37,6 +40,7 @@ enum {
     X(LOOKUP, "lookup")                                                                            \
     X(RESULTS, "results")                                                                          \
     X(LOGS, "logs")                                                                                \
+    X(FOLLOW, "follow")                                                                            \
     X(CACHE_STATS, "cache_stats")                                                                  \
     X(BLOB_GET, "blob_get")                                                                        \
     X(BLOB_PUT, "blob_put")                                                                        \
@@ -63,11 +67,15 @@ struct kf_message {
     int64_t id; /* a reply or an error repeats its request's */
     struct kf_bytes body;
     enum kf_message_type known; /* follows from type */
+    bool takes_parts;           /* its sender asks for large messages in parts */
 };
 
 /* `table` may be NULL for an empty body. -E2BIG past KF_MAX_MESSAGE. */
 int kf_message_pack(struct kf_buf *frame, enum kf_message_type type, int64_t id,
                     const struct kf_table *table, const void *body, struct kf_error *err);
+/* The same, with `known`, `id` and `takes_parts` from `message`. */
+int kf_message_pack_as(struct kf_buf *frame, struct kf_message message,
+                       const struct kf_table *table, const void *body, struct kf_error *err);
 /* After -EPROTONOSUPPORT (another version of the protocol) ret->id is still set. */
 int kf_message_unpack(struct kf_arena *arena, struct kf_bytes frame, struct kf_message *ret,
                       struct kf_error *err);

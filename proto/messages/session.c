@@ -1,5 +1,7 @@
 #include "proto/messages/session.h"
 
+#include "proto/codec/pack.h"
+
 static const struct kf_field kf_hello_fields[] = {
     {KF_FIELD(kf_hello, version), .flags = KF_REQUIRED},
     {KF_FIELD(kf_hello, name)},
@@ -9,6 +11,7 @@ static const struct kf_field kf_hello_fields[] = {
     {KF_FIELD(kf_hello, held)},
     {KF_FIELD(kf_hello, ends_in_ms)},
     {KF_FIELD(kf_hello, executable)},
+    {KF_FIELD(kf_hello, place)},
 };
 KF_TABLE(kf_hello);
 
@@ -56,6 +59,7 @@ static const struct kf_field kf_orders_fields[] = {
     {KF_FIELD(kf_orders, recall)},
     {KF_FIELD_LIST(kf_orders, assign, kf_assignment)},
     {KF_FIELD_LIST(kf_orders, checks, kf_stack_check)},
+    {KF_FIELD_LIST(kf_orders, follow, kf_live_output)},
 };
 KF_TABLE(kf_orders);
 
@@ -76,8 +80,45 @@ static const struct kf_field kf_report_fields[] = {
     {KF_FIELD(kf_report, result)},
     {KF_FIELD(kf_report, output)},
     {KF_FIELD(kf_report, groupable)},
+    {KF_FIELD(kf_report, output_in_result)},
 };
 KF_TABLE(kf_report);
+
+struct printed {
+    struct kf_bytes stdout, stderr;
+};
+static const struct kf_field printed_fields[] = {{KF_FIELD(printed, stdout)},
+                                                 {KF_FIELD(printed, stderr)}};
+static KF_TABLE(printed);
+
+static struct kf_bytes printed_in(struct kf_arena *arena, struct kf_bytes result)
+{
+    struct printed printed;
+    if (kf_unpack(arena, &printed_table, result, KF_SKIP_UNKNOWN, &printed, NULL) < 0)
+        return (struct kf_bytes){0};
+    struct kf_buf both = {0};
+    kf_buf_add(&both, printed.stdout.data, printed.stdout.size);
+    kf_buf_add(&both, printed.stderr.data, printed.stderr.size);
+    return kf_buf_finish(&both, arena);
+}
+
+void kf_report_shrink(struct kf_arena *arena, struct kf_report *report)
+{
+    if (report->output.size < KF_KIB || report->result.size < report->output.size)
+        return;
+    struct kf_bytes printed = printed_in(arena, report->result);
+    report->output_in_result = printed.size == report->output.size &&
+                               memcmp(printed.data, report->output.data, printed.size) == 0;
+    if (report->output_in_result)
+        report->output = (struct kf_bytes){0};
+}
+
+void kf_report_expand(struct kf_arena *arena, struct kf_report *report)
+{
+    if (report->output_in_result)
+        report->output = printed_in(arena, report->result);
+    report->output_in_result = false;
+}
 
 static const struct kf_field kf_update_fields[] = {
     {KF_FIELD(kf_update, boot)},
@@ -88,6 +129,7 @@ static const struct kf_field kf_update_fields[] = {
     {KF_FIELD(kf_update, returned)},
     {KF_FIELD_LIST(kf_update, reports, kf_report)},
     {KF_FIELD(kf_update, checked)},
+    {KF_FIELD_LIST(kf_update, followed, kf_live_output)},
     {KF_FIELD(kf_update, heartbeat)},
     {KF_FIELD(kf_update, leaving)},
 };

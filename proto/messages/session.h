@@ -7,6 +7,7 @@
  * repair there is. In each session it then sends its state, and its starts and reports afresh. */
 #pragma once
 
+#include "proto/messages/live.h"
 #include "proto/offer.h"
 
 /* A report's result must leave room in a message for its output. */
@@ -22,6 +23,9 @@ struct kf_hello {
     struct kf_hashes held;        /* tokens that are queued, running or spooled */
     struct kf_opt_int ends_in_ms; /* when a batch system will end this agent */
     struct kf_hash executable;    /* of the file that it runs from; zero if it does not say */
+    /* Of its state folder and its machine's boot. An agent in the same place has outlived the last.
+     */
+    struct kf_hash place;
 };
 extern const struct kf_table kf_hello_table;
 
@@ -72,6 +76,7 @@ struct kf_orders {
     struct {
         KF_LIST(struct kf_stack_check);
     } checks;
+    struct kf_live_outputs follow; /* answer each once there is output past its offset */
 };
 extern const struct kf_table kf_orders_table;
 
@@ -89,8 +94,14 @@ struct kf_report {
     double elapsed_ms; /* for which it held the slot */
     struct kf_bytes result;
     struct kf_bytes output; /* what `logs` shows */
+    /* On the wire only: the output is the result's stdout and stderr, and is not sent twice. */
+    bool output_in_result;
 };
 extern const struct kf_table kf_report_table;
+/* Sets output_in_result in place of an output that the result holds too. */
+void kf_report_shrink(struct kf_arena *arena, struct kf_report *report);
+/* Undoes that. */
+void kf_report_expand(struct kf_arena *arena, struct kf_report *report);
 
 /* The coordinator reads the members in this order. */
 struct kf_update {
@@ -104,6 +115,7 @@ struct kf_update {
         KF_LIST(struct kf_report);
     } reports;
     struct kf_ints checked;
+    struct kf_live_outputs followed;
     bool heartbeat; /* asks for orders, even empty ones */
     bool leaving;   /* whatever it still holds goes to others at once */
 };

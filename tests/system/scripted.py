@@ -64,6 +64,7 @@ class Scripted:
         self.left = False
         self.seq = 0
         self._peer = b""
+        self._tail = bytearray()
         self.process: Any = None
 
     def launch(self, gpus: str = "", **options: Any) -> Scripted:
@@ -137,9 +138,21 @@ class Scripted:
         if reports or update.get("heartbeat"):
             self.order(forget=list(reports) if self.forgets else [])
 
+    def _on_part(self, peer: bytes, part: Body) -> bytes:
+        """Gives the whole message after its last part."""
+        self._tail[part.get("offset", 0) :] = part["data"]
+        taken = {"serial": part["serial"], "offset": len(self._tail), "length": len(part["data"])}
+        answer = {"v": 1, "type": "part_put", "body": msgpack.packb(taken)}
+        self._socket.send_multipart([peer, msgpack.packb(answer)])
+        return bytes(part["head"] + self._tail) if "head" in part else b""
+
     def _receive(self) -> None:
         peer, frame = self._socket.recv_multipart()
         message = msgpack.unpackb(frame)
+        if message["type"] == "part_put":
+            if not (frame := self._on_part(peer, msgpack.unpackb(message["body"]))):
+                return
+            message = msgpack.unpackb(frame)
         if message["type"] == "hello":
             self._peer = peer
             self._on_hello(msgpack.unpackb(message["body"]))

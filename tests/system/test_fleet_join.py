@@ -52,7 +52,7 @@ def test_a_join_key_makes_only_agents_of_its_own_name_and_target(fleet):
     for name in "b", "c", "d@e", "f g":
         assert join(fleet, name)[0]["code"] == "invalid", name
     taken = next(key["public_key"] for key in fleet.json("keys") if key["name"] == "admin")
-    assert join(fleet, "h", public_key=taken)[0]["code"] == "invalid"
+    assert join(fleet, "h", public_key=taken)[0]["code"] == "key_in_use"
     assert key_names(fleet) == ["admin", "pods", "pods@a", "pods@c"]
 
 

@@ -10,11 +10,14 @@ from fleet_rig import Gate, await_log, finish, outcomes
 from rig import ROOT, free_port
 from wire import Peer, envelope
 
-READER = "ping status seats batches watch lookup results logs cache_stats blob_get".split()
+ANYONE = ["ping", "part_put", "part_get"]
+READER = (
+    ANYONE + "status seats batches watch lookup results logs follow cache_stats blob_get".split()
+)
 SUBMITTER = [*READER, *"blob_put blobs_missing use_stack submit cancel failures".split()]
 MAY_SEND = {
-    "join": ["ping", "join"],
-    "agent": "ping hello update blob_get blob_put blobs_missing".split(),
+    "join": [*ANYONE, "join"],
+    "agent": ANYONE + "hello update blob_get blob_put blobs_missing".split(),
     "read": READER,
     "submit": SUBMITTER,
     "admin": [

@@ -169,6 +169,7 @@ def test_the_example_client_submits_a_job_and_reads_its_result(fleet):
 def test_the_protocol_page_names_every_message_and_field():
     page = set(re.findall(r"\w+", " ".join(re.findall("`(.*?)`", read("docs/protocol.md")))))
     tables = [f"messages/{name}" for name in "message batch admin session matching_slots".split()]
+    tables += ["messages/parts", "messages/live"]
     tables += "offer files record env item kinds/run kinds/profile".split()
     source = "".join(read(f"proto/{name}.c") for name in tables)
     names = re.findall(r"KF_FIELD\w*\(\w+, (\w+)", source)
