@@ -34,8 +34,8 @@ static int take_part(struct kf_call *call, const struct kf_arrival *arrival,
                      struct kf_message *message, struct kf_error *err)
 {
     struct kf_core *core = call->core;
-    struct kf_part part;
-    int rc = kf_message_body(call->arena, message, &kf_part_table, &part, err);
+    struct kf_frame_part part;
+    int rc = kf_message_body(call->arena, message, &kf_frame_part_table, &part, err);
     if (rc < 0)
         return rc;
     struct kf_bytes whole =

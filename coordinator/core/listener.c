@@ -275,7 +275,7 @@ static int send_now(struct kf_listener *listener, struct kf_bytes peer, struct k
 
 struct kf_bytes kf_listener_take_part(struct kf_listener *listener, struct kf_arena *arena,
                                       const struct kf_arrival *arrival, enum kf_message_type type,
-                                      struct kf_part *part)
+                                      struct kf_frame_part *part)
 {
     const char *key = kf_text_or(arrival->public_key, owner);
     struct kf_bytes peer = {arrival->peer.id, arrival->peer.size}, whole = {0};
@@ -284,7 +284,7 @@ struct kf_bytes kf_listener_take_part(struct kf_listener *listener, struct kf_ar
                                   part);
     else
         kf_part_store_get(&listener->parts_out, arena, peer, part);
-    kf_message_pack(&listener->frame, type, 0, &kf_part_table, part, NULL);
+    kf_message_pack(&listener->frame, type, 0, &kf_frame_part_table, part, NULL);
     send_now(listener, peer, kf_buf_bytes(&listener->frame));
     return whole;
 }
@@ -301,10 +301,10 @@ void kf_listener_flush(struct kf_listener *listener)
     kf_part_store_expire(&listener->parts_in, KEEP_IN_MS);
     kf_part_store_expire(&listener->parts_out, KEEP_OUT_MS);
     KF_EACH (held, listener->outbox) {
-        struct kf_part offer;
+        struct kf_frame_part offer;
         if (held->in_parts &&
             kf_part_store_offer(&listener->parts_out, held->peer, held->frame, &offer) &&
-            kf_message_pack(&listener->frame, KF_MSG_PARTS, held->id, &kf_part_table, &offer,
+            kf_message_pack(&listener->frame, KF_MSG_PARTS, held->id, &kf_frame_part_table, &offer,
                             NULL) == 0)
             held->frame = kf_buf_bytes(&listener->frame);
         send_now(listener, held->peer, held->frame);

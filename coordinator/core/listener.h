@@ -44,7 +44,7 @@ bool kf_listener_receive(struct kf_listener *listener, struct kf_arrival *ret);
 /* Answers a part_put or a part_get at once. Gives the message that it completes, or nothing. */
 struct kf_bytes kf_listener_take_part(struct kf_listener *listener, struct kf_arena *arena,
                                       const struct kf_arrival *arrival, enum kf_message_type type,
-                                      struct kf_part *part);
+                                      struct kf_frame_part *part);
 
 /* Holds the message until the flush. */
 int kf_listener_queue(struct kf_listener *listener, const struct kf_peer *peer,

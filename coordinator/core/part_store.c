@@ -76,7 +76,7 @@ static struct tail *add(struct kf_part_store *store, struct tail_id id, size_t s
 }
 
 struct kf_bytes kf_part_store_put(struct kf_part_store *store, struct kf_arena *arena,
-                                  struct kf_bytes owner, struct kf_part *part)
+                                  struct kf_bytes owner, struct kf_frame_part *part)
 {
     struct tail_id id = {kf_hash_of(owner.data, owner.size), part->name, part->size};
     struct tail *tail = kf_map_get(&store->by_id, &id, sizeof id);
@@ -85,7 +85,7 @@ struct kf_bytes kf_part_store_put(struct kf_part_store *store, struct kf_arena *
         tail = add(store, id, (size_t)part->size);
     struct kf_bytes data = part->data, head = part->head;
     size_t offset = (size_t)part->offset;
-    *part = (struct kf_part){part->serial, .length = (int64_t)data.size};
+    *part = (struct kf_frame_part){part->serial, .length = (int64_t)data.size};
     part->lost = !tail || offset > tail->filled || data.size > tail->size - offset;
     if (part->lost)
         return (struct kf_bytes){0};
@@ -106,7 +106,7 @@ struct kf_bytes kf_part_store_put(struct kf_part_store *store, struct kf_arena *
 }
 
 bool kf_part_store_offer(struct kf_part_store *store, struct kf_bytes owner, struct kf_bytes frame,
-                         struct kf_part *ret)
+                         struct kf_frame_part *ret)
 {
     *ret = kf_part_cut(frame);
     ret->serial = ++store->last_serial;
@@ -118,12 +118,12 @@ bool kf_part_store_offer(struct kf_part_store *store, struct kf_bytes owner, str
 }
 
 void kf_part_store_get(struct kf_part_store *store, struct kf_arena *arena, struct kf_bytes owner,
-                       struct kf_part *part)
+                       struct kf_frame_part *part)
 {
     struct tail_id id = {kf_hash_of(owner.data, owner.size), .number = part->serial};
     struct tail *tail = kf_map_get(&store->by_id, &id, sizeof id);
     size_t offset = (size_t)part->offset, length = KF_MIN((size_t)part->length, KF_MAX_PART);
-    *part = (struct kf_part){part->serial, .offset = part->offset};
+    *part = (struct kf_frame_part){part->serial, .offset = part->offset};
     part->lost = !tail || offset > tail->size;
     if (part->lost)
         return;

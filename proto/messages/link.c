@@ -13,7 +13,8 @@ enum { PARTS_UNDER_WAY = 4, LEAST_PART = 4096, PERIOD_MS = 250 };
 /* One direction of the link. */
 struct direction {
     struct kf_ring frames; /* that wait behind a large message */
-    struct kf_part cut;  /* of that message, with the next offset; its size is 0 if there is none */
+    struct kf_frame_part
+        cut;             /* of that message, with the next offset; its size is 0 if there is none */
     struct kf_buf bytes; /* out: its frame. In: as much of its tail as has come */
     int unanswered;
     int64_t period;
@@ -177,10 +178,10 @@ static int send_frame(struct kf_link *link, const struct kf_buf *frame, struct k
 }
 
 static int send_part(struct kf_link *link, struct direction *direction, enum kf_message_type type,
-                     const struct kf_part *part, struct kf_error *err)
+                     const struct kf_frame_part *part, struct kf_error *err)
 {
     struct kf_buf frame = {0};
-    kf_message_pack(&frame, type, 0, &kf_part_table, part, NULL);
+    kf_message_pack(&frame, type, 0, &kf_frame_part_table, part, NULL);
     int rc = send_frame(link, &frame, err);
     kf_buf_done(&frame);
     direction->unanswered++;
@@ -190,7 +191,7 @@ static int send_part(struct kf_link *link, struct direction *direction, enum kf_
 static int put_part(struct kf_link *link, struct kf_error *err)
 {
     struct direction *out = &link->out;
-    struct kf_part part = out->cut;
+    struct kf_frame_part part = out->cut;
     part.data = (struct kf_bytes){out->bytes.data + part.head.size + part.offset, next_length(out)};
     out->cut.offset += (int64_t)part.data.size;
     if (out->cut.offset < out->cut.size)
@@ -312,7 +313,8 @@ static int lost(const struct kf_link *link, struct kf_error *err)
                    link->address);
 }
 
-static int on_part_taken(struct kf_link *link, const struct kf_part *part, struct kf_error *err)
+static int on_part_taken(struct kf_link *link, const struct kf_frame_part *part,
+                         struct kf_error *err)
 {
     struct direction *out = &link->out;
     out->unanswered--;
@@ -330,8 +332,8 @@ static int get_parts(struct kf_link *link, struct kf_error *err)
     struct direction *in = &link->in;
     int rc = 0;
     while (rc == 0 && in->unanswered < PARTS_UNDER_WAY && in->cut.offset < in->cut.size) {
-        struct kf_part part = {in->cut.serial, .offset = in->cut.offset,
-                               .length = (int64_t)next_length(in)};
+        struct kf_frame_part part = {in->cut.serial, .offset = in->cut.offset,
+                                     .length = (int64_t)next_length(in)};
         in->cut.offset += part.length;
         rc = send_part(link, in, KF_MSG_PART_GET, &part, err);
     }
@@ -339,7 +341,7 @@ static int get_parts(struct kf_link *link, struct kf_error *err)
 }
 
 /* The answer to an earlier request is of no use, so it is not fetched. */
-static int on_offer(struct kf_link *link, int64_t id, const struct kf_part *part,
+static int on_offer(struct kf_link *link, int64_t id, const struct kf_frame_part *part,
                     struct kf_error *err)
 {
     struct direction *in = &link->in;
@@ -351,13 +353,13 @@ static int on_offer(struct kf_link *link, int64_t id, const struct kf_part *part
         kf_buf_clear(&in->bytes);
     kf_buf_clear(&link->head);
     kf_buf_add(&link->head, part->head.data, part->head.size);
-    in->cut =
-        (struct kf_part){part->serial, part->name, part->size, .offset = (int64_t)in->bytes.size};
+    in->cut = (struct kf_frame_part){part->serial, part->name, part->size,
+                                     .offset = (int64_t)in->bytes.size};
     return get_parts(link, err);
 }
 
 /* A message that is whole goes ahead of those that waited behind it. */
-static int on_part_got(struct kf_link *link, const struct kf_part *part, struct kf_error *err)
+static int on_part_got(struct kf_link *link, const struct kf_frame_part *part, struct kf_error *err)
 {
     struct direction *in = &link->in;
     in->unanswered--;
@@ -396,8 +398,8 @@ static int take_frame(struct kf_link *link, struct kf_arena *arena, struct kf_by
     if (!is_answer && ret->known != KF_MSG_PARTS)
         return 0;
     struct kf_arena scratch = {0};
-    struct kf_part part;
-    if (kf_message_body(&scratch, ret, &kf_part_table, &part, err) < 0)
+    struct kf_frame_part part;
+    if (kf_message_body(&scratch, ret, &kf_frame_part_table, &part, err) < 0)
         rc = -EPROTO;
     else if (ret->known == KF_MSG_PARTS)
         rc = on_offer(link, ret->id, &part, err);

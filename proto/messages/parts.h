@@ -10,7 +10,7 @@
 #define KF_MAX_PART (256 * KF_KIB)
 
 /* The body of part_put, part_get, their answers of the same names, and parts. */
-struct kf_part {
+struct kf_frame_part {
     int64_t serial; /* the sender's number for the message */
     struct kf_hash name;
     int64_t size;           /* of the tail */
@@ -19,7 +19,7 @@ struct kf_part {
     struct kf_bytes head; /* with the last part_put, and in parts */
     bool lost;            /* the coordinator does not have the message, or has no room for it */
 };
-extern const struct kf_table kf_part_table;
+extern const struct kf_table kf_frame_part_table;
 
 /* Gives the name, size and head of a frame that is larger than KF_MAX_UNCUT. */
-struct kf_part kf_part_cut(struct kf_bytes frame);
+struct kf_frame_part kf_part_cut(struct kf_bytes frame);

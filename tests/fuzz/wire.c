@@ -17,7 +17,7 @@ static const struct kf_table *const bodies[] = {
     &kf_page_table,     &kf_lookup_reply_table, &kf_stack_use_table,     &kf_enrolment_table,
     &kf_chunk_table,    &kf_blob_list_table,    &kf_purge_table,         &kf_hold_table,
     &kf_piece_table,    &kf_job_log_table,      &kf_batch_request_table, &kf_refusal_table,
-    &kf_manifest_table, &kf_part_table,         &kf_follow_table,
+    &kf_manifest_table, &kf_frame_part_table,   &kf_follow_table,
 };
 
 /* What was read packs to bytes that read the same. */

@@ -221,7 +221,10 @@ class Scripted:
         self.until(lambda: token in self.reports or token in self.returned)
         assert token not in self.returned
         report = self.reports[token]
-        return {**report, **msgpack.unpackb(report.get("result", b"\x80"))}
+        report = {**report, **msgpack.unpackb(report.get("result", b"\x80"))}
+        if report.get("output_in_result"):
+            report["output"] = report.get("stdout", b"") + report.get("stderr", b"")
+        return report
 
     def await_return(self, token: bytes) -> None:
         self.until(lambda: token in self.reports or token in self.returned)
