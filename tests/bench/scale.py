@@ -13,7 +13,6 @@ from wire import Peer
 
 SLOTS = 8
 AGENTS_A_PROCESS = 1000  # each takes four descriptors
-JOB_MS = int(os.environ.get("JOB_MS", 1000))
 
 
 def enrol(fleet, count):
@@ -35,8 +34,10 @@ def enrol(fleet, count):
 def simulated(fleet, keys):
     """They all connect at once. One whose session breaks ends its process."""
     start = time.monotonic()
+    # Any fleet past 1,000 agents ends 8,000 jobs a second.
+    job_ms = os.environ.get("JOB_MS", max(1000, len(keys)))
     with contextlib.ExitStack() as stack:
-        command = [BUILD / "tests/simulated_agents", str(SLOTS), str(JOB_MS)]
+        command = [BUILD / "tests/simulated_agents", str(SLOTS), str(job_ms)]
         processes = [
             stack.enter_context(
                 subprocess.Popen(command + keys[at : at + AGENTS_A_PROCESS], stdin=subprocess.PIPE)
