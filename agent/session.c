@@ -318,7 +318,7 @@ static const struct kf_host_state *describe_state(struct kf_arena *arena,
         info->name = slot->name;
         info->gpu_id = slot->gpu ? slot->gpu->id : NULL;
         info->device = slot->gpu ? slot->gpu->name : cpu;
-        info->blocked = kf_slot_blocked(slots, slot, &info->shareable);
+        kf_slot_describe_block(slots, slot, info);
     }
     KF_RING_EACH (stack, &slots->stacks->stacks, struct kf_live_stack, ring) {
         if (!state->first_stack)

@@ -85,6 +85,7 @@ static int exchange(struct kf_transfer *transfer, struct kf_arena *arena, enum k
         rc = kf_link_receive(transfer->link, arena, POLL_MS, ret, NULL);
         if (rc == 0 ? ret->id == transfer->id : rc != -EAGAIN)
             return rc;
+        end = KF_MAX(end, kf_link_moved_ms(transfer->link) + SILENCE_MS);
     }
     return -ETIMEDOUT;
 }
@@ -104,7 +105,7 @@ static int call(void *context, struct kf_arena *arena, enum kf_message_type type
     for (int64_t pause = 10; !transfer->cancelled; pause = KF_MIN(2 * pause, LONGEST_PAUSE_MS)) {
         struct kf_message message;
         if (exchange(transfer, arena, type, table, body, &message) != 0) {
-            close_link(transfer);
+            kf_link_reopen(&transfer->host->options->credentials, &transfer->link, NULL);
         } else if (message.known != KF_MSG_ERROR) {
             return kf_message_body(arena, &message, table, body, err);
         } else {

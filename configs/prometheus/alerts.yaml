@@ -80,6 +80,21 @@ groups:
         annotations:
           summary: "{{ $labels.target }} has {{ $value }} quarantined; check, then `kfleet resume`."
 
+      - alert: KfleetHostsCannotSetUp
+        expr: kfleet_blocked_slots{reason=~"disk|spool_full"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.target }} has {{ $value }} slots with no room for jobs or results."
+
+      - alert: KfleetGpusNotReady
+        # After a boot, Fabric Manager may take some minutes.
+        expr: kfleet_blocked_slots{reason=~"gpu_not_ready|gpu_lost"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.target }} has {{ $value }} unusable GPUs; `kfleet status` says why."
+
       - alert: KfleetStacksBlocked
         expr: kfleet_blocked_stacks > 0
         for: 15m

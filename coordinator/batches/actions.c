@@ -46,6 +46,7 @@ static void assign(struct kf_core *core, const struct kf_action *action)
         .timeout_s = job->timeout_s,
         .urgent = job->batch->urgent,
         .share = job->share,
+        .alone = action->alone,
         .variables = row.item.variables,
         .inherits = row.item.inherits ? kf_arena_strdup(held, batch->info.batch) : NULL,
     };

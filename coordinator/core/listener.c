@@ -73,12 +73,16 @@ static int bind_by_name(void *socket, const char *address)
     struct addrinfo wanted = {.ai_family = AF_INET, .ai_socktype = SOCK_STREAM}, *found = NULL;
     char number[NI_MAXHOST];
     int rc = -1;
-    if (getaddrinfo(kf_arena_copy(&arena, host, (size_t)(port - host)), NULL, &wanted, &found) ||
+    host = kf_arena_copy(&arena, host, (size_t)(port - host));
+    bool ipv6 = getaddrinfo(host, NULL, &wanted, &found) != 0;
+    wanted.ai_family = AF_INET6;
+    if ((ipv6 && (getaddrinfo(host, NULL, &wanted, &found) || set_int(socket, ZMQ_IPV6, 1))) ||
         getnameinfo(found->ai_addr, found->ai_addrlen, number, sizeof number, NULL, 0,
                     NI_NUMERICHOST))
         errno = EADDRNOTAVAIL;
     else
-        rc = zmq_bind(socket, kf_arena_printf(&arena, "tcp://%s%s", number, port));
+        rc = zmq_bind(socket,
+                      kf_arena_printf(&arena, ipv6 ? "tcp://[%s]%s" : "tcp://%s%s", number, port));
     if (found)
         freeaddrinfo(found);
     kf_arena_done(&arena);

@@ -63,8 +63,11 @@ static void count_host(struct kf_arena *arena, struct kf_target_counts *target,
 {
     struct kf_host_status status = kf_sched_host_status(arena, host);
     add_one(arena, &target->states[KF_COUNTED_AGENTS], status.state);
-    if (host->host.online && host->host.state)
+    if (host->host.online && host->host.state) {
         target->blocked_stacks += count_blocked_stacks(host->host.state);
+        KF_EACH (slot, host->host.state->slots)
+            target->blocked_slots[slot->block_kind] += slot->blocked != NULL;
+    }
     KF_EACH (slot, status.slots) {
         /* An unfit host's slots get no job, so they are not spare capacity. */
         bool unfit = host->host.unfit && strcmp(slot->state, "idle") == 0;

@@ -55,7 +55,7 @@ enum kf_counted { KF_COUNTED_AGENTS, KF_COUNTED_GPUS, KF_COUNTED_CPU_SLOTS, KF_C
 struct kf_target_counts {
     const char *name; /* "" for hosts that the inventory no longer places */
     struct kf_shares states[KF_COUNTED_TYPES];
-    int64_t blocked_stacks;
+    int64_t blocked_slots[KF_BLOCK_KINDS], blocked_stacks;
 };
 struct kf_fleet_counts {
     struct {

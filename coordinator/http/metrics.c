@@ -182,6 +182,13 @@ static void put_fleet_counts(struct page *page, struct kf_fleet_counts counts)
                 put_sample(page, LABELS({"target", (*target)->name}, {"state", state->name}),
                            (double)state->count);
     }
+    put_family(page, "kfleet_blocked_slots", "gauge",
+               "Slots that their agents have blocked, by the kind of reason.");
+    KF_EACH (target, counts.targets)
+        for (size_t kind = 0; kind < KF_BLOCK_KINDS; kind++)
+            put_sample(page,
+                       LABELS({"target", (*target)->name}, {"reason", kf_block_kind_names[kind]}),
+                       (double)(*target)->blocked_slots[kind]);
     put_family(page, "kfleet_blocked_stacks", "gauge",
                "Stacks that can run nothing, counted on each connected host.");
     KF_EACH (target, counts.targets)

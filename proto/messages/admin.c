@@ -23,6 +23,7 @@ static const struct kf_field kf_slot_status_fields[] = {
     {KF_FIELD(kf_slot_status, batch)},
     {KF_FIELD(kf_slot_status, queued)},
     {KF_FIELD(kf_slot_status, reason)},
+    {KF_FIELD(kf_slot_status, block_kind)},
 };
 static KF_TABLE(kf_slot_status);
 

@@ -28,6 +28,7 @@ struct kf_slot_status {
     const char *batch;
     int64_t queued;
     const char *reason;
+    const char *block_kind; /* one of kf_block_kind_names, if its agent has blocked it */
 };
 
 struct kf_host_status {

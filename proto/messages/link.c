@@ -4,6 +4,7 @@
 #include "common/ring.h"
 #include "proto/messages/parts.h"
 
+#include <netdb.h>
 #include <stdio.h>
 #include <zmq.h>
 
@@ -74,6 +75,34 @@ static int attach_monitor(struct kf_link *link, struct kf_hash identity)
     return zmq_connect(link->monitor, name);
 }
 
+static bool resolves(const char *host, int family)
+{
+    struct addrinfo *found;
+    if (getaddrinfo(host, NULL, &(struct addrinfo){.ai_family = family}, &found) != 0)
+        return false;
+    freeaddrinfo(found);
+    return true;
+}
+
+/* ZeroMQ tries one address of a name, and with IPv6 on it prefers that kind, on which the
+ * coordinator may not listen. The answer is kept, so that no reconnect waits for a name server. */
+static bool needs_ipv6(const char *address)
+{
+    static _Thread_local char known[NI_MAXHOST];
+    static _Thread_local bool answer;
+    char host[NI_MAXHOST];
+    if (strchr(address, '[') || sscanf(address, "tcp://%1024[^:]", host) != 1)
+        return strchr(address, '[');
+    if (strcmp(host, known) == 0)
+        return answer;
+    bool ipv6 = !resolves(host, AF_INET);
+    if (ipv6 && !resolves(host, AF_INET6))
+        return false;
+    answer = ipv6;
+    snprintf(known, sizeof known, "%s", host);
+    return answer;
+}
+
 static int configure(struct kf_link *link, const struct kf_credentials *credentials)
 {
     /* Routing ids are not authenticated, so each is used once and cannot be guessed. */
@@ -84,7 +113,7 @@ static int configure(struct kf_link *link, const struct kf_credentials *credenti
     zmq_setsockopt(link->socket, ZMQ_MAXMSGSIZE, &largest, sizeof largest);
     set_int(link->socket, ZMQ_LINGER, 0);
     set_int(link->socket, ZMQ_SNDHWM, 16384); /* an agent's window of reports must fit */
-    set_int(link->socket, ZMQ_IPV6, strchr(credentials->address, '[') != NULL);
+    set_int(link->socket, ZMQ_IPV6, needs_ipv6(credentials->address));
     if (credentials->secret_key) {
         struct kf_key public = kf_key_public(credentials->secret_key);
         if (zmq_setsockopt(link->socket, ZMQ_CURVE_SERVERKEY, credentials->coordinator_key, 40) ||

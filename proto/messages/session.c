@@ -39,6 +39,7 @@ static const struct kf_field kf_assignment_fields[] = {
     {KF_FIELD(kf_assignment, timeout_s)},
     {KF_FIELD(kf_assignment, urgent)},
     {KF_FIELD(kf_assignment, share)},
+    {KF_FIELD(kf_assignment, alone)},
     {KF_FIELD(kf_assignment, variables)},
     {KF_FIELD(kf_assignment, inherits)},
 };

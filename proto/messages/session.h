@@ -51,6 +51,7 @@ struct kf_assignment {
     const char *slot, *stack;
     double timeout_s;
     bool urgent, share;
+    bool alone;                  /* no other job of the agent may run beside it */
     struct kf_strings variables; /* the values of the request's job_variables */
     const char *inherits;        /* the batch whose caller's variables it gets, or NULL */
 };

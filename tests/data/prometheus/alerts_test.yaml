@@ -10,6 +10,9 @@ tests:
       - {series: kfleet_store_commits_lost, values: 0x12 1x90}
       - {series: 'kfleet_damaged_total{what="result"}', values: 0x60 1x42}
       - {series: 'kfleet_blocked_stacks{target="H100"}', values: 0x5 1 0x5 2x90}
+      - {series: 'kfleet_blocked_slots{target="H100",reason="disk"}', values: 0x5 1 0x5 8x90}
+      - {series: 'kfleet_blocked_slots{target="H100",reason="gpu_not_ready"}', values: 8 8 0x10 8x90}
+      - {series: 'kfleet_blocked_slots{target="H100",reason="foreign_process"}', values: 1x103}
       - {series: kfleet_store_size_bytes, values: 1e9x103}
       - {series: kfleet_store_free_bytes, values: 9e9x12 2e9x90}
       - {series: 'kfleet_jobs_waiting{kind="trace"}', values: 40x103}
@@ -36,6 +39,8 @@ tests:
           - {labels: '{alertname="KfleetStoreDamaged"}', value: 1}
           - {labels: '{alertname="KfleetCommitsLost"}', value: 1}
           - {labels: '{alertname="KfleetDamageFound"}', value: 1}
+          - {labels: '{alertname="KfleetHostsCannotSetUp"}', value: 1}
+          - {labels: '{alertname="KfleetGpusNotReady"}', value: 1}
           - {labels: '{alertname="KfleetStacksBlocked"}', value: 1}
           - {labels: '{alertname="KfleetStoreDiskLow"}', value: 1}
           - {labels: '{alertname="KfleetQueueStalled"}', value: 1}
