@@ -100,7 +100,7 @@ static void start_gpu_test(struct kf_readiness *readiness)
     struct kf_agent_host *host = readiness->host;
     const char *words[] = {"/proc/self/exe", "supervise", "cuda"};
     struct kf_order order = {{words, KF_COUNT(words), 0}, .variables = host->gpus.inherited};
-    if (kf_supervisor_start(host, -1, -1, &readiness->gpu_test, NULL) == 0 &&
+    if (kf_supervisor_start(host, (int[]){-1, -1, -1}, &readiness->gpu_test, NULL) == 0 &&
         kf_supervisor_order(readiness->gpu_test, &order, NULL) < 0)
         kf_supervisor_dismiss(host, &readiness->gpu_test, NULL);
     readiness->gpus_due_ms = kf_now_ms() + (readiness->gpu_test ? GPU_TEST_MS : RETEST_MS);
