@@ -18,7 +18,7 @@ struct kf_slurm_settings {
     const char *executable;    /* on the nodes; NULL: where the coordinator's is */
     const char *logs;          /* a folder on the nodes; NULL: the agents' output is dropped */
     const char *user;          /* who owns the allocations; NULL: the coordinator's own account */
-    int64_t time_s; /* 0: as long as the waiting jobs need */
+    int64_t time_s;            /* 0: as long as the waiting jobs need */
     int64_t max_allocations, idle_s, poll_s;
 };
 

@@ -54,9 +54,12 @@ def test_like_traces_are_offered_once_and_their_early_answers_used(agent):
 
 
 def test_an_early_answer_goes_with_its_pytorch(agent):
-    upgrade = "if members: (FOLDER / 'version').write_text('2.2')"
+    # The group starts before the first job is settled, so it waits for that.
+    upgrade = "while members and not (FOLDER / 'settled').exists(): os.sched_yield()\n"
+    upgrade += "if members: (FOLDER / 'version').write_text('2.2')"
     tokens = start_sweep(agent, range(1, 5), upgrade)
     assert agent.report(tokens[0])["status"] == "ok"
+    (agent.folder / "settled").touch()
     for token in tokens[1:]:
         agent.await_return(token)
 

@@ -294,7 +294,14 @@ def test_an_export_carries_the_listings(user, local):
     (stored,) = local.home.rglob(digest)
     stored.write_bytes(stored.read_bytes()[::-1])
     assert "damaged" in local("cache", "export", "again", status=None).stderr
-    assert not (local.folder / "again").exists()
+    # The rest is exported, and whoever imports it still gets a sound listing.
+    other = Kfleet(local.folder / "other", CUDA_HOME=CUDA, CUDA_VISIBLE_DEVICES="")
+    try:
+        other("cache", "import", local.folder / "again")
+        other(*command)
+    finally:
+        other.close()
+    assert (other.folder / listing).read_text() == (user.folder / listing).read_text()
 
 
 def test_it_runs_over_ssh(local, tmp_path):
