@@ -16,7 +16,7 @@
  * 5. That rest is three times as long as the write took, and at most REST_MS, so that a busy
  *    fleet's writes are shared.
  * 6. Messages and scheduling get SLICE_MS each in a turn. While either has more to do, the loop
- *    does not sleep.
+ *    does not sleep. Past their slice, agents' messages are put aside in order, and others served.
  * 7. Once it is stopping, every turn ticks and commits. The last turn begins after the local agent
  *    has gone, or its time to hand back its jobs has run out. */
 #include "coordinator/coordinator.h"
@@ -27,6 +27,7 @@
 #include "common/notify.h"
 #include "common/process.h"
 #include "coordinator/config/keys.h"
+#include "coordinator/core/backlog.h"
 #include "coordinator/files/files.h"
 #include "coordinator/fleet/fleet.h"
 #include "coordinator/http/http.h"
@@ -49,6 +50,7 @@ struct loop {
     struct kf_batch_service *batches;
     struct kf_fleet_service *fleet;
     struct kf_http *http;
+    struct kf_backlog waiting;
 
     struct event *events[5], *timer;
     bool handshakes, reload; /* an event has asked the next turn for these */
@@ -136,6 +138,13 @@ static void reload(struct loop *loop)
     kf_log(KF_LOG_INFO, "reloaded %s", core->inventory_path);
 }
 
+static bool is_an_agents(const struct kf_core *core, const struct kf_arrival *arrival)
+{
+    const struct kf_enrolment *key =
+        arrival->public_key ? kf_map_get_text(&core->keys, arrival->public_key) : NULL;
+    return key && key->role == KF_ROLE_AGENT;
+}
+
 static void read_messages(struct loop *loop)
 {
     struct kf_core *core = &loop->core;
@@ -144,12 +153,22 @@ static void read_messages(struct loop *loop)
                                           {kf_batch_handlers, loop->batches},
                                           {kf_file_handlers, loop->files},
                                           {0}};
-    struct kf_arrival arrival;
-    while (kf_listener_receive(core->listener, &arrival)) {
-        kf_handle_arrival(core, services, &arrival);
+    struct kf_backlog *waiting = &loop->waiting;
+    while (kf_backlog_first(waiting) && kf_now_ms() < deadline &&
+           !kf_listener_is_full(core->listener)) {
+        kf_handle_arrival(core, services, kf_backlog_first(waiting));
+        kf_backlog_drop_first(waiting);
         kf_arena_reset(&core->scratch);
-        if (kf_now_ms() >= deadline || kf_listener_is_full(core->listener))
-            break;
+    }
+    struct kf_arrival arrival;
+    int64_t last_ms = KF_MAX(deadline, kf_now_ms()) + SLICE_MS;
+    while (kf_now_ms() < last_ms && !kf_backlog_is_full(waiting) &&
+           !kf_listener_is_full(core->listener) && kf_listener_receive(core->listener, &arrival)) {
+        if ((kf_backlog_first(waiting) || kf_now_ms() >= deadline) && is_an_agents(core, &arrival))
+            kf_backlog_add(waiting, &arrival);
+        else
+            kf_handle_arrival(core, services, &arrival);
+        kf_arena_reset(&core->scratch);
     }
 }
 
@@ -344,7 +363,7 @@ static void run(struct loop *loop)
             return;
         int64_t due = loop->commit_ms ? loop->commit_ms : loop->tick_ms;
         int64_t wait_ms = loop->stop_ms ? 2 : KF_MAX(due - kf_now_ms(), 0);
-        if (loop->backlog || kf_listener_busy(core->listener))
+        if (loop->backlog || kf_backlog_first(&loop->waiting) || kf_listener_busy(core->listener))
             wait_ms = 0;
         evtimer_add(loop->timer, &((struct timeval){wait_ms / 1000, wait_ms % 1000 * 1000}));
         event_base_loop(core->base, EVLOOP_ONCE);
@@ -422,6 +441,8 @@ static void finish(struct loop *loop)
         event_free(loop->timer);
         event_base_free(core->base);
     }
+    while (kf_backlog_first(&loop->waiting))
+        kf_backlog_drop_first(&loop->waiting);
     kf_listener_close(core->listener);
     kf_store_close(core->store);
     kf_inventory_free(core->inventory);
