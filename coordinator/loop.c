@@ -142,7 +142,7 @@ static bool is_an_agents(const struct kf_core *core, const struct kf_arrival *ar
 {
     const struct kf_enrolment *key =
         arrival->public_key ? kf_map_get_text(&core->keys, arrival->public_key) : NULL;
-    return key && key->role == KF_ROLE_AGENT;
+    return key && key->role == KF_ROLE_AGENT && !arrival->refused;
 }
 
 static void read_messages(struct loop *loop)
@@ -154,17 +154,17 @@ static void read_messages(struct loop *loop)
                                           {kf_file_handlers, loop->files},
                                           {0}};
     struct kf_backlog *waiting = &loop->waiting;
-    while (kf_backlog_first(waiting) && kf_now_ms() < deadline &&
+    struct kf_arrival arrival;
+    while (kf_backlog_first(waiting, &arrival) && kf_now_ms() < deadline &&
            !kf_listener_is_full(core->listener)) {
-        kf_handle_arrival(core, services, kf_backlog_first(waiting));
+        kf_handle_arrival(core, services, &arrival);
         kf_backlog_drop_first(waiting);
         kf_arena_reset(&core->scratch);
     }
-    struct kf_arrival arrival;
     int64_t last_ms = KF_MAX(deadline, kf_now_ms()) + SLICE_MS;
     while (kf_now_ms() < last_ms && !kf_backlog_is_full(waiting) &&
            !kf_listener_is_full(core->listener) && kf_listener_receive(core->listener, &arrival)) {
-        if ((kf_backlog_first(waiting) || kf_now_ms() >= deadline) && is_an_agents(core, &arrival))
+        if ((waiting->bytes || kf_now_ms() >= deadline) && is_an_agents(core, &arrival))
             kf_backlog_add(waiting, &arrival);
         else
             kf_handle_arrival(core, services, &arrival);
@@ -363,7 +363,7 @@ static void run(struct loop *loop)
             return;
         int64_t due = loop->commit_ms ? loop->commit_ms : loop->tick_ms;
         int64_t wait_ms = loop->stop_ms ? 2 : KF_MAX(due - kf_now_ms(), 0);
-        if (loop->backlog || kf_backlog_first(&loop->waiting) || kf_listener_busy(core->listener))
+        if (loop->backlog || loop->waiting.bytes || kf_listener_busy(core->listener))
             wait_ms = 0;
         evtimer_add(loop->timer, &((struct timeval){wait_ms / 1000, wait_ms % 1000 * 1000}));
         event_base_loop(core->base, EVLOOP_ONCE);
@@ -441,7 +441,7 @@ static void finish(struct loop *loop)
         event_free(loop->timer);
         event_base_free(core->base);
     }
-    while (kf_backlog_first(&loop->waiting))
+    while (loop->waiting.bytes)
         kf_backlog_drop_first(&loop->waiting);
     kf_listener_close(core->listener);
     kf_store_close(core->store);

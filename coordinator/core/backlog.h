@@ -12,8 +12,8 @@ struct kf_backlog {
 };
 
 bool kf_backlog_is_full(const struct kf_backlog *backlog);
-/* Keeps a copy of one that has a key. */
+/* Keeps a copy of one that has a key, and was not refused. */
 void kf_backlog_add(struct kf_backlog *backlog, const struct kf_arrival *arrival);
-/* The oldest, or NULL. It lasts until it is dropped. */
-const struct kf_arrival *kf_backlog_first(const struct kf_backlog *backlog);
+/* The oldest, if there is any. It lasts until it is dropped. */
+bool kf_backlog_first(const struct kf_backlog *backlog, struct kf_arrival *ret);
 void kf_backlog_drop_first(struct kf_backlog *backlog);
