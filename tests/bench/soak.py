@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import select
 import signal
 import socket
@@ -185,6 +186,8 @@ class Soak:
         files = {str(path.relative_to(self.fleet.folder)) for f in folders for path in f.rglob("*")}
         disk = Path(f"/proc/{self.inside.pid}/root{self.disk}")
         files |= {str(path.relative_to(disk)) for path in disk.rglob("*")}
+        # A warm candidate comes and goes as a worker does, so its workspace counts as one file.
+        files = {re.sub("(scratch/job-[^/]+).*", r"\1", path) for path in files}
         self.new_files, self.files = sorted(files - self.files), files
         figures["files"] = len(files)
         return figures
