@@ -42,12 +42,17 @@ lock() {
     from=${SSH_CLIENT:-elsewhere}
     ours="$token $sshd $(($(date +%s) + lock_seconds)) $(id -un || id -u) from ${from%% *}"
     ! as_owner ln -sn "$ours" "$lock" 2>/dev/null || return 0
-    held=$(readlink "$lock") || true
-    # shellcheck disable=SC2086
-    if [ "${held%% *}" != "$token" ] && is_held $held; then
-        echo "another deploy is at work there, by ${held#* * * }; try again when it has ended" >&2
-        exit 75
-    fi
+    # The connection of a deploy that has just been killed takes a moment to end.
+    for tries_left in 3 2 1 0; do
+        held=$(readlink "$lock") || true
+        # shellcheck disable=SC2086
+        if [ "${held%% *}" = "$token" ] || ! is_held $held; then break; fi
+        if [ $tries_left = 0 ]; then
+            echo "another deploy is at work there, by ${held#* * * }; try again when it has ended" >&2
+            exit 75
+        fi
+        sleep 1
+    done
     as_owner ln -sfn "$ours" "$lock"
 }
 

@@ -40,7 +40,8 @@ def test_untimed_jobs_still_run_side_by_side(agent):
     agent.start()
     agent.gated("first", "cpu0"), agent.gated("second", "cpu1")
     agent.await_file("first.began"), agent.await_file("second.began")
-    assert len(agent.started) == 2 and not agent.reports
+    agent.until(lambda: len(agent.started) == 2)
+    assert not agent.reports
 
 
 def test_a_compile_is_alone_on_the_cpu_but_no_gpu_waits_for_it(agent):
