@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 
 import pytest
 from fleet_rig import SHORT_LEASE, Gate, stop
@@ -78,6 +79,9 @@ def test_what_slurm_does_to_an_allocation_is_the_reason_given(site, fleet, slurm
     site.configure()
     gate.await_starts(1)
     job = newest(site)
+    # An allocation that goes back to the queue between two polls seems never to have left it.
+    until(lambda: fleet.status("allocations")[0]["running"] == 1, "its start")
+    time.sleep(4)
     slurm.run("scontrol", "update", f"JobId={job}", "Requeue=1")
     slurm.run("scontrol", "requeue", job)
     site.await_reason(f"queue (BeginTime); before that, allocation {job} was requeued")
