@@ -92,11 +92,12 @@ static void stop_probe(struct kf_live_offer *offer)
 /* With a new Python and the fingerprint taken first, a change during the probe cannot be missed. */
 static void probe_afresh(struct kf_live_offer *offer, struct kf_strings watch)
 {
+    bool had_problem = offer->offer.problem;
     hold(offer, &(struct finding){.watch = watch}, NULL, true);
     stop_probe(offer);
     /* A probe that stopped at a missing tool has no reason to cost the other kinds an import. */
     if (offer->stack->given.image
-            ? uses_python(offer)
+            ? uses_python(offer) && !had_problem
             : offer->stack->python && kf_strings_contain(&offer->offer.watch, offer->stack->python))
         kf_fork_server_stop(&offer->stack->server);
     offer->before = kf_fingerprint(&offer->offer.watch);
@@ -177,11 +178,11 @@ static void conclude_probe(struct kf_live_offer *offer)
     struct finding finding = {probe->found, probe->job.watch, kf_fingerprint(&probe->job.watch),
                               offer->stack->wrapper.view};
     const char *problem = probe->report.error;
-    if (has_new_file(offer->stack))
+    bool replaced = has_new_file(offer->stack);
+    if (replaced)
         kf_resolver_await(offer->stack);
-    if (has_new_file(offer->stack) ||
-        (!kf_hash_equal(finding.fingerprint, offer->before) &&
-         !kf_paths_older_than(&finding.watch, probe->since_wall_ms))) {
+    if (replaced || (!kf_hash_equal(finding.fingerprint, offer->before) &&
+                     !kf_paths_older_than(&finding.watch, probe->since_wall_ms))) {
         probe_afresh(offer, finding.watch);
         return;
     }
