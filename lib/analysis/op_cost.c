@@ -158,7 +158,7 @@ bool kf_work_lacks_shapes(const struct kf_trace_request *request,
         nested = nested || strstr(let->expression, "nested");
     KF_EACH (call, result->calls)
         nested = nested || strstr(call->name, "nested");
-    return nested && !result->span_us.has; /* Later releases record this time. */
+    return nested && !result->host_us.has; /* Later releases record this time. */
 }
 
 struct kf_op_cost kf_op_cost_of(struct kf_arena *arena, const struct kf_device_peaks *device,

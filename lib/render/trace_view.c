@@ -440,12 +440,12 @@ static void put_time(const struct kf_subject *subject, struct kf_output *out)
     kf_buf_printf(&line, ", %s %s", kf_l2_names[request->l2], wall ? "cache" : "L2");
     kf_page_field(out, "Time", kf_figure_duration(result->duration_us).text, line.data);
     kf_buf_done(&line);
-    if (!wall && result->span_us.has)
+    if (!wall && result->host_us.has) {
         kf_page_field(out, "Span", kf_figure_duration(result->span_us.value).text,
                       "first launch to last, when they are queued ahead");
-    if (!wall && result->host_us.has)
         kf_page_field(out, "Host", kf_figure_duration(result->host_us.value).text,
                       "until the call returns");
+    }
     if (result->kernels.count)
         kf_page_field(out, "Primary kernel", NULL,
                       kf_trace_cut_name(subject->arena, result->kernels.items[0].name));

@@ -438,7 +438,7 @@ struct kf_opt_float kf_trace_speedup(const struct kf_trace_result *result)
 struct kf_opt_float kf_trace_eager_speedup(const struct kf_trace_result *result)
 {
     const struct kf_trace_baseline *baseline = result ? result->baseline : NULL;
-    if (!baseline || !baseline->correct || !baseline->host_us.has || !result->host_us.has)
+    if (!baseline || !baseline->correct)
         return (struct kf_opt_float){0};
     return ratio(KF_MAX(baseline->span_us.value, baseline->host_us.value),
                  KF_MAX(result->span_us.value, result->host_us.value));

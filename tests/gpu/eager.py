@@ -15,11 +15,15 @@ from product import Kfleet, each, main, verdict
 SHARE = 0.15
 # A shared host's speed varies by a third from moment to moment, so the two sides take turns.
 LOOPS, CALLS, TURNS = 5, 20, 9
-WITH = ("--with", str(Path(__file__).with_name("two_streams.py")))
+HERE = Path(__file__).parent
+WITH = ("--with", str(HERE / "two_streams.py"))
+CHECKED = ("--with", str(HERE / "tiled.py"), "--against", "F.silu(A) * B")
+TINY = {"A": "1,14336", "B": "1,14336"}
 SCANS = {"A": "1024,512:float32", "B": "1024,512:float32"}
 ROTATED = "torch.cat((-Q[..., 64:], Q[..., :64]), -1)"
 CALLS_BY_NAME = {
-    "silu(a) * b, tiny": Op("F.silu(A) * B", {"A": "1,14336", "B": "1,14336"}),
+    "silu(a) * b, tiny": Op("F.silu(A) * B", TINY),
+    "checked Triton": Op("tiled.swiglu(A, B, 1024, 4)", TINY),
     "rotary embedding": Op(
         f"Q * C + {ROTATED} * S", {"Q": "1,32,512,128", "C": "512,128", "S": "512,128"}
     ),
@@ -47,7 +51,7 @@ def _take_turns(kfleet: Kfleet, peer) -> bool:
     print(f"{'call':18} {'kernels':>8} {'span':>8} {'host':>8} {'loop':>8} {'differs':>8}")
     worst = 0.0
     for name, op in CALLS_BY_NAME.items():
-        own = WITH if "two_streams" in op.expression else ()
+        own = {"two_streams": WITH, "tiled": CHECKED}.get(op.expression.partition(".")[0], ())
         command = (op.expression, *flags_of(op), *own)
         turns = []
         for _ in range(TURNS):
@@ -76,12 +80,13 @@ def _loop_us(op: Op) -> float:
 
     The loops are short and have rests between them, so that the power cap does not act.
     """
+    import tiled
     import torch
     import two_streams
 
     flush = torch.ones(32 << 20, device="cuda")
     first, *rest = (values_of(op) for _ in range(CALLS + 1))
-    scope = {**first, "two_streams": two_streams}
+    scope = {**first, "tiled": tiled, "two_streams": two_streams}
     call = eval(f"lambda {', '.join(op.shapes)}: {op.expression}", scope)
     inputs = [[values[name] for name in op.shapes] for values in rest]
     torch.set_grad_enabled(False)

@@ -1,6 +1,6 @@
 """The span and the host's time, on a simulated GPU whose launches wait in queues."""
 
-from types import SimpleNamespace
+import contextlib
 
 import pytest
 
@@ -8,6 +8,9 @@ torch = pytest.importorskip("torch")
 
 import simulated_gpu  # noqa: E402
 from harness import request, tensor  # noqa: E402
+from kfleet_worker.checking.runner import Runner  # noqa: E402
+from kfleet_worker.checking.shared_memory import Room, SharedMemory  # noqa: E402
+from kfleet_worker.checking.sides import Local  # noqa: E402
 from kfleet_worker.checking.trial import Trial  # noqa: E402
 from kfleet_worker.sources.request import parse  # noqa: E402
 from kfleet_worker.timing import group, trace  # noqa: E402
@@ -100,30 +103,62 @@ def test_a_source_that_loses_its_last_record_and_sometimes_more(gpu, traced, mon
     assert traced(lambda: gpu.launch("gemm", 500, host_us=20))[0] == 500
 
 
-@pytest.mark.parametrize(
-    "megabytes, kernel_us, host_us, expected",
-    [(1, 180, 50, 50), (1, 20, 50, 50), (600, 180, 50, None), (600, 20, 5000, 5200)],
-)
-def test_a_process_that_wakes_for_each_run_is_not_called_launch_bound(
-    gpu, megabytes, kernel_us, host_us, expected
-):
-    """Large tensors leave room for only one checked run in a round."""
-    timer, waking_us = simulated_gpu.timer_of(gpu), []
+@pytest.fixture
+def checked(gpu, monkeypatch):
+    """Gives the host's time as a judge finds it. A flush cools the CPU's caches too, by 200 us."""
+    gpu.as_default = lambda _: contextlib.nullcontext()
+    monkeypatch.setattr(SharedMemory, "use_ipc", False)
 
-    def call():
-        gpu.launch("softmax", kernel_us, host_us=host_us + sum(waking_us))
-        waking_us.clear()
+    def run(op, expression="torch.op(X)"):
+        def call(x):
+            gpu.wall_s += 200e-6 * any(each.name == "flush" for each in gpu.history[-2:])
+            op(x)
+            return x + 1
 
-    class SleepingSide(Trial):
-        def _run(self, count, plan, poison):
-            waking_us.append(200)
-            work = SimpleNamespace(prepare=lambda: None, call=call)
-            recording = timer.rounds.record(work, plan, count, keep=lambda _: None)
-            return [None] * count, {"recording": recording, "copies": None}
+        monkeypatch.setattr(torch, "op", call, raising=False)
+        fields, timer = request(expression, tensor("X", [4])), simulated_gpu.timer_of(gpu)
+        side = Local(Runner(gpu, timer))
+        order = {"trace": fields, "cache_bytes": 1 << 15, "shared": [], "changed": []}
+        opened = side.ask({"do": "open", "index_highs": None, **order})
+        trial = Trial(side, parse(fields, 1 << 15, False), opened, Room(gpu), gpu, timer)
+        return trial.measure(lambda runs: None).host_us
 
-    job = parse(request("X + 1", tensor("X", [megabytes << 18])), 1 << 15, False)
-    seen = trace.Observation([], [], [], False, [])
-    opened = {"written": [], "index_highs": {}, "seen": vars(seen), "varies": True}
-    side = SleepingSide(SimpleNamespace(is_remote=True), job, opened, None, gpu, timer)
-    found = trace.describe(side.measure(), seen, job.options, gpu, timer)["result"]
-    assert (found["duration_us"], found["host_us"]) == pytest.approx((kernel_us, expected))
+    return run
+
+
+@pytest.mark.parametrize("kernel_us, host_us", [(20, 50), (180, 50), (20, 5000)])
+def test_a_checked_kernel_has_the_host_time_of_a_loop(gpu, checked, kernel_us, host_us):
+    found = checked(lambda _: gpu.launch("softmax", kernel_us, host_us=host_us))
+    assert found == pytest.approx(host_us)
+
+
+def test_a_loop_that_skips_launches_does_not_count(gpu, checked):
+    known = set()
+
+    def remembers(x):
+        if tuple(x.tolist()) not in known:
+            gpu.launch("softmax", 20, host_us=50)
+        known.add(tuple(x.tolist()))
+
+    assert checked(remembers) == pytest.approx(250)
+
+
+def test_a_loop_cannot_hide_work_on_the_host(gpu, checked):
+    known = set()
+
+    def remembers(x):
+        gpu.launch("copy", 20, host_us=5 if tuple(x.tolist()) in known else 700)
+        known.add(tuple(x.tolist()))
+
+    assert checked(remembers) == pytest.approx(400)
+
+
+def test_a_loop_restores_what_each_call_changes(gpu, checked):
+    given = []
+
+    def notes(x):
+        gpu.launch("scale", 20)
+        given.append(x.abs().max().item())
+
+    checked(notes, "torch.op(X.mul_(100))")
+    assert max(given) < 1000

@@ -40,11 +40,6 @@ TEST(overlap_counts_once_and_the_host_counts_in_a_loop)
     assert_contains(RENDER(JSON, sample), "\"speedup\":2,");
     assert_contains(RENDER(JSON, sample), "\"eager_speedup\":1.5");
     assert_contains(RENDER(TEXT, sample), "In a loop       1.50x");
-    sample->result.host_us = (struct kf_opt_float){0};
-    assert_contains(RENDER(JSON, sample), "\"host_us\":null,\"launch_bound\":null");
-    assert_contains(RENDER(JSON, sample), "\"eager_speedup\":null");
-    assert_contains(RENDER(TEXT, sample), "Span ");
-    sample->result.host_us = KF_SOME_FLOAT(250);
     /* Work on the host, between two launches, is no gain. */
     sample->result.span_us = KF_SOME_FLOAT(1500);
     assert_contains(RENDER(JSON, sample), "\"speedup\":0.25,");

@@ -9,6 +9,7 @@ import contextlib
 import itertools
 import os
 import sys
+from collections import Counter
 from typing import Any, Iterator
 
 import torch
@@ -164,6 +165,17 @@ class Runner:
             self._work.call()
         return vars(seen)
 
+    def _loop(self, busy_us: float) -> Json:
+        """Calls follow each other as in a program, unless one changes what the next would get."""
+        assert isinstance(self._timer, GpuTimer)
+        timer, work, job = self._timer, self._renewed, self._job
+        work.sets = itertools.repeat(next(work.sets))
+        work.needs_preparing = bool(self._seen.mutated or job.backward or job.gradients)
+        work.prepare()
+        times: list[float] = []
+        launches = timer.rounds.recorder.record(lambda: times.extend(timer.loop(work, busy_us)))
+        return {"host_us": times, "launched": Counter(launch.name for launch in launches)}
+
     def expected(self, arguments: list[Any], salt: int) -> Any:
         """What a problem's reference returns. It is never the compiled one that decides."""
         assert isinstance(self._work, ProblemWorkload)
@@ -241,6 +253,8 @@ class Runner:
                 stack.enter_context(poison.poisoned(self._device, order["poison"]))
             if order.get("observe"):
                 reply["seen"] = self._observe()
+            elif "loop" in order:
+                reply.update(self._loop(order["loop"]))
             elif order["plan"] is None:
                 work.prepare()
                 value = work.call()

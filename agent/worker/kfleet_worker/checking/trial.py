@@ -93,7 +93,6 @@ class Trial:
                 self._set_bytes += aligned(size)
         self._take_in(Observation(**opened["seen"]))
         self._in_turn = self._serial = False
-        self._ran_singly = True
         self._varies = bool(opened["varies"])
 
     def _take_in(self, seen: Observation) -> None:
@@ -216,10 +215,20 @@ class Trial:
             plan = plan._replace(serial=plan.serial or self._serial)
             part = self._gpu_part(self.timer, plan, min(left, self._most_runs()))
             parts += [part] if part else []
-        self._ran_singly &= len(parts) == count
         calls = [call for part in parts for call in part.calls]
         host_us = [each for part in parts for each in part.host_us]
         return parts[-1]._replace(calls=calls, host_us=host_us, side_streams=False)
+
+    def _time_in_a_loop(self, timer: GpuTimer, timing: stats.Timing) -> None:
+        """The work between checked runs cools the CPU's caches, which slows the next call."""
+        reply: Json = {}
+
+        def loop() -> list[float]:
+            while not reply:
+                reply.update(self._ask([new_values()], None, False, None, loop=timing.duration_us))
+            return list(reply["host_us"])
+
+        timing.take_unchecked_loop(timer.paced(loop, timing.duration_us), reply["launched"])
 
     def measure(self, inspect: Callable[[Sequence[Run]], None] | None = None) -> stats.Timing:
         """`inspect` is given the runs of each round, while their outcomes can be read."""
@@ -233,9 +242,10 @@ class Trial:
                 self._gpu_round, self._options, rested, guess_us=self.seen.guess_us
             )
             timing.take_host_times_below(math.inf)
-            timing.host_is_upper_bound = self._ran_singly
             if timing.may_have_waited():
                 timer.queue_ahead(self._gpu_round, [timing], self._options)
         except MarkerMismatch as error:
             raise JobError(f"{error}; does the code launch kfleet's markers?") from None
+        if timing.host_us > timing.duration_us / 2:
+            self._time_in_a_loop(timer, timing)
         return timing

@@ -140,12 +140,13 @@ class GpuTimer:
             self.queue_ahead(self._rounds_of(_InTurn(works)), timings, options)
 
     def _host_us(self, work: Work, busy_us: float) -> float:
-        """In a loop, which goes on for longer if the host may be what sets the pace."""
+        with self._recorder.paused():
+            return stats.usual_host_us(self.paced(lambda: self.loop(work, busy_us), busy_us))
+
+    def loop(self, work: Work, busy_us: float) -> list[float]:
+        """Gives each call's host time. It goes on for longer if the host may set the pace."""
         times: list[float] = []
-        if not pacing.is_light(busy_us):
-            self._pacer.wait()
-        started = time.monotonic()
-        with self._recorder.paused(), no_collections():
+        with no_collections():
             while _wants_host_time(times, busy_us):
                 if work.needs_preparing:
                     work.prepare()
@@ -154,8 +155,14 @@ class GpuTimer:
                 work.call()
                 times.append((time.perf_counter() - start) * 1e6)
             self._synchronize()
+        return times
+
+    def paced(self, loop: Callable[[], list[float]], busy_us: float) -> list[float]:
+        if not pacing.is_light(busy_us):
+            self._pacer.wait()
+        started, times = time.monotonic(), loop()
         self._pacer.charge(started, len(times) * busy_us, 0.0)
-        return stats.usual_host_us(times)
+        return times
 
     def queue_ahead(
         self, make: MakeRound, timings: Sequence[stats.Timing], options: Options

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import statistics
 from dataclasses import dataclass, field
-from typing import Sequence
+from typing import Mapping, Sequence
 
 from .records import Launch, busy_us, span_us, streams_of, total_us
 
@@ -17,7 +17,7 @@ _ENOUGH_US = 1500  # of runs; what disturbs a call is small beside a long one
 _STEADY_SHARE = 0.015
 _STEADY_US = 0.2  # short kernels jitter by about this much, and more runs barely sharpen them
 _QUEUED_GAP_US = 1.5  # a GPU starts a launch that is waiting within this time
-_LONG_HOST_US = 1000  # the first call after a process wakes can take a quarter of this longer
+_MOST_COLD_US = 500  # that cold CPU caches add to a call
 
 
 def median_index(times: Sequence[float]) -> int:
@@ -84,7 +84,6 @@ class Timing:
     busy_us: float | None = None  # only if it has launches on several streams
     host_us: float = 0.0
     host_times: Sequence[float] = ()  # of the timed runs, with any wait for what was queued before
-    host_is_upper_bound: bool = False  # each timed call was the first after its process woke
 
     @classmethod
     def of_calls(cls, calls: Sequence[list[Launch]], host_times: Sequence[float] = ()) -> Timing:
@@ -108,9 +107,11 @@ class Timing:
         if statistics.median_high(self.host_times) < limit_us:
             self.host_us = usual_host_us(self.host_times)
 
-    def is_host_time_known(self) -> bool:
-        """An upper bound serves unless its excess could be all that makes it pass the span."""
-        return not (self.host_is_upper_bound and self.span_us < self.host_us < _LONG_HOST_US)
+    def take_unchecked_loop(self, times: Sequence[float], launched: Mapping[str, int]) -> None:
+        """It counts only if it has skipped no launch, and only as far as warm caches explain it."""
+        names = {launch.name for launch in self.launches}
+        if sum(launched.get(name, 0) for name in names) >= len(times) * len(self.launches):
+            self.host_us = max(usual_host_us(times), self.host_us - _MOST_COLD_US)
 
     def may_have_waited(self) -> bool:
         """Whether the span could be shorter with all the launches queued ahead."""

@@ -259,7 +259,7 @@ def describe(
             "runs": len(timing.times),
             "noise_pct": None if noise is None else round(noise, 2),
             "span_us": round(timing.span_us, 3),
-            "host_us": round(timing.host_us, 3) if timing.is_host_time_known() else None,
+            "host_us": round(timing.host_us, 3),
             "busy_us": timing.busy_us and round(timing.busy_us, 3),
             "flush_bytes": options.flush_bytes,
             "timer": timer.name,

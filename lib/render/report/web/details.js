@@ -112,7 +112,7 @@ function recordDetails(row) {
   const { record } = row;
   const meanings = record.flags.map((flag) => report.flagMeanings.get(flag));
   const notes = [...meanings, ...(record.roofline?.notes ?? record.notes ?? [])].filter(Boolean);
-  const onGpu = record.timer === "kernels" && record.span_us != null;
+  const onGpu = record.timer === "kernels" && record.host_us != null;
   const close = html("button", { class: "close", click: () => openRecord(null) }, "Close");
   const cause = record.diagnostics ?? record.error ?? record.mismatch;
   return [
