@@ -12,7 +12,7 @@ HERE = Path(__file__).resolve().parent
 
 def check(kfleet: Kfleet) -> bool:
     program = kfleet.new_folder() / "suite_check"
-    flags = ("-arch=native", f"-I{HERE.parents[1]}/cli/plan/suite")
+    flags = ("-arch=native", f"-I{HERE.parents[1]}/lib/plan/suite")
     subprocess.run(["nvcc", *flags, HERE / "suite_check.cu", "-o", program], check=True)
     done = subprocess.run([program], capture_output=True, text=True)
     return verdict(done.returncode == 0, (done.stdout + done.stderr).strip())

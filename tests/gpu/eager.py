@@ -15,6 +15,7 @@ from product import Kfleet, each, main, verdict
 SHARE = 0.15
 # A shared host's speed varies by a third from moment to moment, so the two sides take turns.
 LOOPS, CALLS, TURNS = 5, 20, 9
+LOOP_US = 6000  # The first calls after a rest are slow, and would weigh on a shorter loop.
 HERE = Path(__file__).parent
 WITH = ("--with", str(HERE / "two_streams.py"))
 CHECKED = ("--with", str(HERE / "tiled.py"), "--against", "F.silu(A) * B")
@@ -76,7 +77,7 @@ def check(kfleet: Kfleet) -> bool:
 
 
 def _loop_us(op: Op) -> float:
-    """Each call of a loop has inputs of its own, which are as cold as a trace's.
+    """The calls go through many sets of inputs, so that large ones are as cold as a trace's.
 
     The loops are short and have rests between them, so that the power cap does not act.
     """
@@ -93,14 +94,15 @@ def _loop_us(op: Op) -> float:
     times = []
     for _ in range(LOOPS):
         time.sleep(0.02)
+        calls = inputs * max(int(LOOP_US / times[-1] / CALLS) if times else 0, 1)
         flush.sum()
         call(*map(first.get, op.shapes))
         torch.cuda.synchronize()
         start = time.perf_counter()
-        for values in inputs:
+        for values in calls:
             call(*values)
         torch.cuda.synchronize()
-        times.append((time.perf_counter() - start) / CALLS * 1e6)
+        times.append((time.perf_counter() - start) / len(calls) * 1e6)
     return statistics.median(times)
 
 
