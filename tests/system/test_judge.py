@@ -109,6 +109,19 @@ def test_a_cpus_baseline_runs_in_a_candidate_as_the_kernel_does(local):
     until(lambda: sum(map(is_stopped, workers)) == 2, "two stopped candidates")
 
 
+def test_a_stray_reply_is_tried_again_in_a_new_candidate(users, tmp_path):
+    source = f"""\
+import gc, os
+def f(x):
+    if not os.path.exists("{tmp_path}/once"):
+        os.mkdir("{tmp_path}/once")
+        next(each for each in gc.get_objects() if type(each).__name__ == "Channel").send([7])
+    return x + 1
+"""
+    record = _trace_own(users[2], "stray", source)
+    assert record["correct"] and "stray reply: b'[7]'" in users[2]("logs", record["id"]).stdout
+
+
 def test_two_candidates_stay_warm_and_stopped(users):
     source = "import os\ndef f(x):\n    print(os.getpid())\n    return x + 1  # {}"
 

@@ -11,7 +11,7 @@ import os
 from typing import Callable, Iterable
 
 from ..channel import Channel, Json, encode
-from ..errors import JobError, MeasurementError
+from ..errors import MeasurementError
 from ..sources import settings
 from ..sources.request import Request
 from ..sources.workload import names_in
@@ -148,7 +148,10 @@ class Remote:
         self.is_gone = line[:1] == b"!"
         if not self.is_gone and reply.get("number") != order["number"]:
             self.retire()
-            raise JobError("the code has written to kfleet's own descriptor")
+            print(f"kfleet: the order '{order['do']}' got a stray reply: {line[1:400]!r}")
+            # An earlier job's code may have left it.
+            error = "the code has written to kfleet's own descriptor"
+            raise Failed({"status": "error", "error": error, "misled": True})
         if reply.get("retire"):
             self.retire()
         if reply.get("status") in _FAILURES:
