@@ -147,10 +147,10 @@ def test_a_loop_cannot_hide_work_on_the_host(gpu, checked):
     known = set()
 
     def remembers(x):
-        gpu.launch("copy", 20, host_us=5 if tuple(x.tolist()) in known else 700)
+        gpu.launch("copy", 20, host_us=5 if tuple(x.tolist()) in known else 3000)
         known.add(tuple(x.tolist()))
 
-    assert checked(remembers) == pytest.approx(400)
+    assert checked(remembers) == pytest.approx(1350)
 
 
 def test_a_loop_restores_what_each_call_changes(gpu, checked):

@@ -31,6 +31,7 @@ from . import outcome, packing, poison
 from .shared_memory import ROUND_BYTES, SharedMemory
 
 _KEPT_CONSTANT_BYTES = 1 << 30
+_LOOP_CALLS = 3  # at least, since the first after the process wakes is slow
 
 
 def new_salt() -> int:
@@ -173,7 +174,9 @@ class Runner:
         work.needs_preparing = bool(self._seen.mutated or job.backward or job.gradients)
         work.prepare()
         times: list[float] = []
-        launches = timer.rounds.recorder.record(lambda: times.extend(timer.loop(work, busy_us)))
+        launches = timer.rounds.recorder.record(
+            lambda: times.extend(timer.loop(work, busy_us, _LOOP_CALLS))
+        )
         return {"host_us": times, "launched": Counter(launch.name for launch in launches)}
 
     def expected(self, arguments: list[Any], salt: int) -> Any:

@@ -32,6 +32,7 @@ from .shared_memory import ROUND_BYTES, Room, SharedMemory, aligned
 from .sides import Local, Remote
 
 _SMALL_BYTES = 1 << 28
+_LONG_HOST_US = 50_000  # Cold caches add little to this, and a loop would cost much.
 # A round's mean may pass its median by this share and so many microseconds.
 _EVEN = {True: (0.03, 0.3), False: (0.25, 20.0)}
 
@@ -93,6 +94,7 @@ class Trial:
                 self._set_bytes += aligned(size)
         self._take_in(Observation(**opened["seen"]))
         self._in_turn = self._serial = False
+        self._last_order: Json = {}
         self._varies = bool(opened["varies"])
 
     def _take_in(self, seen: Observation) -> None:
@@ -138,7 +140,8 @@ class Trial:
             if plan is not None or self._side.is_remote or memory.is_staged:
                 memory.give()
         order = dict(do="run", sets=described, outcomes_start=start, plan=plan, checked=checked)
-        reply = self._order({**order, "poison": poison, **more}, memory)
+        self._last_order = {**order, "poison": poison, **more}
+        reply = self._order(self._last_order, memory)
         if reply.get("no_ipc"):
             SharedMemory.use_ipc, self._room.memory = False, None
         elif reply["end"] > memory.size:
@@ -220,12 +223,16 @@ class Trial:
         return parts[-1]._replace(calls=calls, host_us=host_us, side_streams=False)
 
     def _time_in_a_loop(self, timer: GpuTimer, timing: stats.Timing) -> None:
-        """The work between checked runs cools the CPU's caches, which slows the next call."""
+        """The work between checked runs cools the CPU's caches, which slows the next call.
+
+        The loop repeats values of the last round, whose outcomes have been read by now.
+        """
+        order = {**self._last_order, "checked": False, "poison": None, "loop": timing.duration_us}
         reply: Json = {}
 
         def loop() -> list[float]:
-            while not reply:
-                reply.update(self._ask([new_values()], None, False, None, loop=timing.duration_us))
+            assert self._room.memory
+            reply.update(self._order(order, self._room.memory))
             return list(reply["host_us"])
 
         timing.take_unchecked_loop(timer.paced(loop, timing.duration_us), reply["launched"])
@@ -246,6 +253,6 @@ class Trial:
                 timer.queue_ahead(self._gpu_round, [timing], self._options)
         except MarkerMismatch as error:
             raise JobError(f"{error}; does the code launch kfleet's markers?") from None
-        if timing.host_us > timing.duration_us / 2:
+        if timing.duration_us / 2 < timing.host_us < _LONG_HOST_US:
             self._time_in_a_loop(timer, timing)
         return timing

@@ -143,11 +143,11 @@ class GpuTimer:
         with self._recorder.paused():
             return stats.usual_host_us(self.paced(lambda: self.loop(work, busy_us), busy_us))
 
-    def loop(self, work: Work, busy_us: float) -> list[float]:
+    def loop(self, work: Work, busy_us: float, least: int = 1) -> list[float]:
         """Gives each call's host time. It goes on for longer if the host may set the pace."""
         times: list[float] = []
         with no_collections():
-            while _wants_host_time(times, busy_us):
+            while len(times) < least or _wants_host_time(times, busy_us):
                 if work.needs_preparing:
                     work.prepare()
                     self._synchronize()

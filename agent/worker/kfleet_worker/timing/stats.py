@@ -17,7 +17,7 @@ _ENOUGH_US = 1500  # of runs; what disturbs a call is small beside a long one
 _STEADY_SHARE = 0.015
 _STEADY_US = 0.2  # short kernels jitter by about this much, and more runs barely sharpen them
 _QUEUED_GAP_US = 1.5  # a GPU starts a launch that is waiting within this time
-_MOST_COLD_US = 500  # that cold CPU caches add to a call
+_WAKING_US = 500  # Cold CPU caches at most double a call's time, and waking adds at most this.
 
 
 def median_index(times: Sequence[float]) -> int:
@@ -111,7 +111,7 @@ class Timing:
         """It counts only if it has skipped no launch, and only as far as warm caches explain it."""
         names = {launch.name for launch in self.launches}
         if sum(launched.get(name, 0) for name in names) >= len(times) * len(self.launches):
-            self.host_us = max(usual_host_us(times), self.host_us - _MOST_COLD_US)
+            self.host_us = max(usual_host_us(times), (self.host_us - _WAKING_US) / 2)
 
     def may_have_waited(self) -> bool:
         """Whether the span could be shorter with all the launches queued ahead."""
