@@ -3,6 +3,7 @@ import itertools
 import signal
 
 import pytest
+from browser_rig import Browser
 from rig import PYTHONS, Fleet, Kfleet
 from scripted import Scripted, build_nvml
 
@@ -54,3 +55,17 @@ def new_agent(nvml, tmp_path):
 @pytest.fixture
 def agent(new_agent):
     return new_agent()
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    made = Browser(tmp_path_factory.mktemp("chromium"))
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def browser(chromium):
+    chromium.look()
+    yield chromium
+    assert chromium.problems == [] and chromium.each("img") == []

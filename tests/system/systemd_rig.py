@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from rig import KFLEET, RELEASE, ROOT, records_of, until
+from rig import KFLEET, RELEASE, ROOT, children, records_of, until
 from sshd_rig import make_key
 
 LIFETIME_S = 900  # in case the tests are killed
@@ -98,8 +98,8 @@ class Machine:
 
     def boot(self):
         until(self._first_process, "systemd")
-        unshare = Path(f"/proc/{self.holder.pid}/task/{self.holder.pid}/children").read_text()
-        self.pid = int(Path("/proc/{0}/task/{0}/children".format(int(unshare))).read_text())
+        (unshare,) = children(self.holder.pid)
+        (self.pid,) = children(unshare)
         until(lambda: self.run("systemctl is-active test-sshd").returncode == 0, "sshd")
 
     def run(self, script, stdin=""):

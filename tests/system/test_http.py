@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from fleet_rig import await_log, stop
 from http_rig import Site
-from rig import is_running, until
+from rig import children, is_running, until
 
 MOST_CONNECTIONS = 64
 
@@ -123,9 +123,8 @@ def test_pages_have_a_strict_policy_and_a_bad_query_is_explained(site):
 
 
 def test_reports_that_hang_are_few_and_stall_nothing(fleet, site):
-    def children():
-        pid = fleet.coordinator.pid
-        return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    def reports():
+        return children(fleet.coordinator.pid)
 
     def ask():
         peer = stack.enter_context(site.connect())
@@ -138,22 +137,22 @@ def test_reports_that_hang_are_few_and_stall_nothing(fleet, site):
     os.mkfifo(peaks)
     with contextlib.ExitStack() as stack:
         waiting = [ask(), ask()]
-        until(lambda: len(children()) == 2, "both reports to start")
+        until(lambda: len(reports()) == 2, "both reports to start")
         waiting[0].sendall(b"more than was asked for")
         status, headers, _ = site.request("/report")
-        assert (status, headers["Refresh"]) == (503, "3") and len(children()) == 2
+        assert (status, headers["Refresh"]) == (503, "3") and len(reports()) == 2
         assert site.request("/fleet.json")[0] == 200 and fleet.json("batches") == []
 
         # These push the two out, and their reports end with them.
         for _ in range(MOST_CONNECTIONS):
             stack.enter_context(idle_peer(site))
-        until(lambda: not children(), "the reports to be ended")
+        until(lambda: not reports(), "the reports to be ended")
 
         peer = ask()
-        os.kill(int(until(children)[0]), signal.SIGKILL)
+        os.kill(until(reports)[0], signal.SIGKILL)
         assert b" 500 " in peer.makefile("rb").readline()
         ask()
-        (last,) = until(children)
+        (last,) = until(reports)
         stop(fleet.coordinator)
         assert not is_running(last)
 

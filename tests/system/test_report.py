@@ -1,4 +1,4 @@
-"""The report and the status page, in Chromium. The GPU, ncu and ckProfiler are stand-ins."""
+"""The report, in Chromium. The GPU, ncu and ckProfiler are stand-ins."""
 
 import hashlib
 import json
@@ -9,26 +9,11 @@ import struct
 import msgpack
 import pytest
 import yaml
-from browser_rig import Browser
-from ck_rig import MM, Build
-from fleet_rig import Gate
-from http_rig import Site, proxy
-from rig import PYTHONS, ROOT, kill, records_of, until
+from pages_rig import BIASED, MARKUP, OLD, SQUARE, cut_off, lab_with_results
+from rig import ROOT, records_of, until
 from test_eval import FILES, QUICK
-from test_profile import CALL, Lab
+from test_profile import CALL
 
-MARKUP = "</script><!--<img src=x onerror=alert(1)>&amp;\"'"
-SQUARE = {"shapes": {"X": ["N", "N"]}, "dtype": "float32"}
-BIASED = {"trace": "X + 1", "dtype": "float32"}
-JOBS = [
-    {"name": MARKUP, "trace": "X @ X if N < 32 else X + X", **SQUARE, "axes": {"N": "8..64x2"}},
-    # Two entries that only a fixed size tells apart.
-    {"name": "widths", **BIASED, "shapes": {"X": ["M", 64]}, "axes": {"M": [1, 2]}, "weight": 3},
-    {"name": "widths", **BIASED, "shapes": {"X": ["M", 128]}, "axes": {"M": [3, 4]}},
-    {"name": "view", "trace": "X.t()", **SQUARE, "axes": {"N": 4}},
-    {"name": "broken", "trace": f"getattr(X, {MARKUP!r})", **SQUARE, "axes": {"N": 4}},
-]
-OLD = ("--on", "cpu,stack=old")
 RELU = ("F.relu(X)", "--shape", "X=M,12", "--dtype", "float32")
 # More steps take longer. The mode "skip" is the fastest of all, and wrong where it does not fail.
 KERNEL = """
@@ -49,39 +34,7 @@ STEPS = "#tuning .chart:first-child"
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory, nvml):
-    made = Lab(tmp_path_factory.mktemp("lab"), nvml)
-    made.site, made.build = Site(), Build(made.folder / "ck")
-    stacks = {"old": {"python": PYTHONS[1]}, "new": {"python": PYTHONS[2]}}
-    stacks["old"]["ck_build_dir"] = str(made.build.folder)
-    targets = {"cpu": {"stacks": stacks}, "gpu": {"stacks": {"s": made.stack}}}
-    try:
-        made.up(targets=targets, http=made.site.address)
-        for name, env in ("cpu", {"CUDA_VISIBLE_DEVICES": ""}), ("gpu", made.gpu):
-            made.key(f"{name}-1", "agent", "--target", name)
-            made.start_agent(f"{name}-1", env=env)
-        sweep = {"name": MARKUP, "targets": ["cpu,stack=new", "cpu,stack=old"], "jobs": JOBS}
-        (made.folder / "sweep.yaml").write_text(yaml.safe_dump(sweep))
-        made.id = made.json("sweep", "sweep.yaml", status=None)[0]["batch"]
-        made.records = made.json("results", made.id)
-        made.profile = made.one("profile", *CALL, "--on", "gpu")
-        made.ck = made.json("ck", *MM, "--shapes_csv", made.build.shapes([64, 128]), "--on", "cpu")
-        yield made
-    finally:
-        made.close()
-
-
-@pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    made = Browser(tmp_path_factory.mktemp("chromium"))
-    yield made
-    made.close()
-
-
-@pytest.fixture
-def browser(chromium):
-    chromium.look()
-    yield chromium
-    assert chromium.problems == [] and chromium.each("img") == []
+    yield from lab_with_results(tmp_path_factory.mktemp("lab"), nvml)
 
 
 def open_report(lab, browser, *flags, **how):
@@ -106,18 +59,6 @@ def microseconds(text):
 def column(page, within, title):
     index = page.each(f"{within} th").index(title)
     return [cells[index] for cells in page.rows(within)]
-
-
-def cut_off(page):
-    """What cannot be read at 390 px without scrolling sideways."""
-    page.look(390, 800)
-    page.settle()
-    outside = """(box => box.width && (box.left < 0 || box.right > 390) ? e.textContent : null)
-        (e.getBoundingClientRect())"""
-    found = page.each("th, td, td *, label, .tile, .legend li, .chart text, dialog dd", outside)
-    assert found and page.run("document.documentElement.scrollWidth") == 390
-    page.look()
-    return [text for text in found if text is not None]
 
 
 def test_its_data_is_what_json_prints_however_it_is_made(lab):
@@ -367,36 +308,6 @@ def test_a_batch_of_commands_shows_their_endings_but_not_their_words(lab, browse
     browser.open(f"http://{lab.site.address}/report?batch={batch}")
     assert {"3results", "2not ok"} <= set(browser.each("#overview .tile"))
     assert sorted(column(browser, "#results", "Exit status")) == ["0", "3", "3"]
-
-
-def test_the_status_page_is_live_under_a_prefix_and_leads_to_the_report(lab, browser):
-    gate = Gate(lab)
-    lab("drain", "gpu-1", "--reason", MARKUP)
-    with proxy(lab.site, "/tools/kfleet/") as url:
-        browser.open(url).await_text("#fleet tr", f"{MARKUP}")
-        batch = lab.detach("run", "--on", "cpu", "--name", "held", *gate.job())
-        browser.await_text("#batches tr", f"{batch}heldadminrunning 0 of 1")
-        gate.open()
-        browser.type("#fleet input", "drained")
-        browser.await_text("#batches tr", f"{batch}heldadmindone 1 of 1")
-        hosts = [cells[:3] for cells in browser.rows("#fleet") if len(cells) > 4]
-        assert hosts == [["gpu-1", "gpu", "drained"]]
-        lab("resume", "gpu-1")
-        assert all(request.startswith(url) for request in browser.requests)
-        assert browser.each("img") == []
-
-        (link,) = [href for href in browser.each("#batches a", "e.href") if lab.id in href]
-        assert browser.problems == [] and link == f"{url}report?batch={lab.id}"
-        assert len(browser.open(link).rows("#results")) == len(lab.records)
-        assert browser.each("nav a", "e.href")[-1] == url
-        assert browser.problems == []
-        browser.open(url).await_text("#batches tr", MARKUP)
-        browser.look(390, 400)
-        browser.run("scrollTo(0, document.body.scrollHeight)")
-    browser.await_text(".banner:not([hidden])", "does not answer. What is shown is from")
-    assert browser.run("scrollY") > 400
-    assert browser.each(".banner", "Math.round(e.getBoundingClientRect().top)") == [0]
-    browser.open("about:blank")
 
 
 def test_choices_survive_a_reload_and_back_and_travel_in_a_link(lab, page):
@@ -714,49 +625,3 @@ def test_a_click_shows_another_shape_even_if_nothing_ran(tuning):
     assert tuning.each("#tuning .banner") == ["No configuration was correct."]
     assert tuning.each("#tuning [aria-current=true] td:first-child") == ["N=32"]
     assert cut_off(tuning) == []
-
-
-def test_the_status_page_keeps_focus_selection_and_clicks_and_says_what_is_wrong(lab, browser):
-    def quick():
-        return lab.one("run", "--on", "gpu", "--", "true")["batch"]
-
-    def await_refresh():
-        asked = len(browser.requests)
-        until(lambda: browser.settle() or len(browser.requests) > asked, "a refresh")
-        browser.run("fetch('fleet.json').then(reply => reply.text())")
-        browser.settle()
-
-    gate = Gate(lab, "long")
-    long = lab.detach("run", "--on", "cpu", *gate.job())
-    waiting = lab.detach("run", "--on", "cpu", "--", "true")
-    *_, before, last = [quick() for _ in range(16)]
-    browser.open(f"http://{lab.site.address}/").await_text("#batches tr", last)
-    rows = browser.rows("#batches")
-    assert [cells[0] for cells in rows[:3]] == [waiting, long, last] and rows[2][1] == "run true"
-    assert "Because" in browser.each("#batches td", "e.dataset.title") and cut_off(browser) == []
-
-    browser.click("#batches .card:last-child code", waiting, clicks=2)
-    newer = quick()
-    browser.await_text("#batches tr", newer)
-    assert browser.run("String(getSelection())") == waiting
-    gate.open()
-    lab("wait", waiting)
-    lab("wait", long)
-    browser.focus("#batches a", before)
-    until(lambda: browser.rows("#batches")[0][0] == newer, "the finished batches to move down")
-    assert browser.focused() == before
-
-    kill(next(process for process in lab.processes if "gpu-1" in str(process.args)))
-    browser.await_text("#fleet tr", "offline")
-    browser.type("#fleet input", "offline")
-    browser.reload()
-    browser.await_text("#fleet tr", "Its agent is not connected. It was last heard at")
-    (host,) = [cells for cells in browser.rows("#fleet") if len(cells) > 4]
-    assert host[0] == "gpu-1" and re.fullmatch(r"\d+ s", host[-2])
-
-    place = browser.point_at("#batches a", last)
-    browser.mouse("mousePressed", place)
-    lab("run", *OLD, "--", "true")
-    await_refresh()
-    browser.mouse("mouseReleased", place)
-    until(lambda: browser.settle() or any(last in url for url in browser.requests), "the click")
