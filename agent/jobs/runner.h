@@ -114,6 +114,7 @@ struct kf_candidate_order {
     struct kf_bytes order;
     bool of_baseline;
     bool off_device; /* it only builds, so others may have the GPU's lock meanwhile */
+    bool alone;      /* the slot's worker is stopped meanwhile */
     int free_s;      /* that it may take before the job's time-out runs */
 };
 void kf_job_ask_candidate(struct kf_job *job, struct kf_candidate_order order, kf_job_next *next);

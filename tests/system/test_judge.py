@@ -109,6 +109,25 @@ def test_a_cpus_baseline_runs_in_a_candidate_as_the_kernel_does(local):
     until(lambda: sum(map(is_stopped, workers)) == 2, "two stopped candidates")
 
 
+def test_on_a_cpu_the_judge_is_stopped_while_a_candidate_is_timed(local):
+    """Its idle threads would spin on the cores that the kernel needs."""
+    source = """\
+import os, time
+def f(x):
+    time.sleep(0.02)
+    print(os.getppid(), flush=True)
+    return x + 1
+"""
+    supervisor = local("logs", _trace_own(local, "mine", source, "--runs", "1")["id"]).stdout
+    workers = [w for each in children(parent(supervisor.split()[0])) for w in children(each)]
+    until(lambda: sum(map(is_stopped, workers)) == 2, "two stopped candidates")
+    (judge,) = [worker for worker in workers if not is_stopped(worker)]
+    own = ("mine.f(X)", "--with", "mine.py", "--shape", "X=8:float32", "--runs", "100")
+    batch = local.detach("trace", *own, "--l2", "warm")
+    until(lambda: is_stopped(judge), "the judge to be stopped")
+    assert local.json("wait", batch)[0]["status"] == "ok" and not is_stopped(judge)
+
+
 def test_a_stray_reply_is_tried_again_in_a_new_candidate(users, tmp_path):
     source = f"""\
 import gc, os
