@@ -49,7 +49,7 @@ struct kf_task {
     enum kf_step step;
     kf_job_next *next;
     struct kf_candidate *candidate; /* whom the step asks; NULL for the executor's own worker */
-    bool worker_is_stopped;
+    bool worker_is_stopped;         /* until its next line */
     bool worker_waits;              /* for the reply of a candidate */
     bool under_way;                 /* the step's command or question has been sent */
     int64_t deadline_ms, left_ms;
