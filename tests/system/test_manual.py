@@ -31,10 +31,12 @@ COMMAND = re.compile("kfleet (" + "|".join(filter(None, HELP)) + r")(?![\w-])")
 NOT_KFLEET = (
     r"scripts/|tests/|(cmake|python3 -m pytest|pip install|sudo apt|systemctl|podman|kubectl) "
 )
-# These go to the fleet of stand-in GPUs. The rest run on the CPU.
+# These go to the fleet of stand-in GPUs. The rest run on the CPU. A nightly gate must pass, and a
+# shared CPU can really be a third slower from one run to the next.
 NEEDS_GPUS = (
     r"H100|B200|MI300X|--gpu |\w:5\b|pytorch=|BATCH|"
-    r"profile\b(?! --import \S+(txt|csv))|--ncu|softmax\.py|decode\.yaml"
+    r"profile\b(?! --import \S+(txt|csv))|--ncu|softmax\.py|decode\.yaml|"
+    r"--compare-with |baseline set accepted"
 )
 # Planned with --dry-run and not run: they take minutes, or install a service.
 PLANNED_ONLY = r"flex_attention|--suite|suite:|kfleet deploy"
