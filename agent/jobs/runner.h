@@ -113,9 +113,9 @@ void kf_job_ask(struct kf_job *job, struct kf_bytes line, kf_job_next *next);
 struct kf_candidate_order {
     struct kf_bytes order;
     bool of_baseline;
-    bool off_device; /* it only builds, so others may have the GPU's lock meanwhile */
-    bool alone;      /* the slot's worker is stopped meanwhile */
-    int free_s;      /* that it may take before the job's time-out runs */
+    bool off_device;   /* it only builds, so others may have the GPU's lock meanwhile */
+    bool stops_worker; /* until the candidate has replied */
+    int free_s;        /* that it may take before the job's time-out runs */
 };
 void kf_job_ask_candidate(struct kf_job *job, struct kf_candidate_order order, kf_job_next *next);
 void kf_job_retire_candidate(struct kf_job *job, bool of_baseline);

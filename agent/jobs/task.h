@@ -49,8 +49,8 @@ struct kf_task {
     enum kf_step step;
     kf_job_next *next;
     struct kf_candidate *candidate; /* whom the step asks; NULL for the executor's own worker */
-    bool worker_is_stopped;         /* until its next line */
     bool worker_waits;              /* for the reply of a candidate */
+    bool stopped_worker;            /* for the latest order to a candidate */
     bool under_way;                 /* the step's command or question has been sent */
     int64_t deadline_ms, left_ms;
     int64_t free_ms; /* of the step, which are not taken from left_ms */

@@ -67,8 +67,8 @@ void kf_job_ask_candidate(struct kf_job *job, struct kf_candidate_order order, k
     }
     task->candidate = candidate;
     task->worker_waits = true;
-    task->worker_is_stopped = order.alone && task->executor->worker;
-    if (task->worker_is_stopped)
+    task->stopped_worker = order.stops_worker && task->executor->worker;
+    if (task->stopped_worker)
         kf_supervisor_signal(task->executor->worker->supervisor, SIGSTOP);
     task->free_ms = (int64_t)order.free_s * KF_SECOND;
     task->lock_use = order.off_device && job->gpu ? KF_LOCK_LENT : KF_LOCK_KEPT;
@@ -256,7 +256,7 @@ static bool advance_to_worker(struct kf_task *task)
     if (kf_executor_clear(task->executor)) {
         kf_task_get_under_way(task);
         task->worker_waits = task->candidate;
-        if (task->candidate || task->worker_is_stopped)
+        if (task->candidate || task->stopped_worker)
             kf_supervisor_signal(worker->supervisor, SIGCONT);
         kf_worker_send(worker, task->question);
     }

@@ -298,11 +298,11 @@ static void on_traced(struct kf_job *job, const struct kf_outcome *outcome)
     const char *words = kf_arena_printf(&job->arena, "%.*s", (int)length, line);
     bool ahead = kf_word_among("build_ahead", words);
     /* The judge's idle OpenMP threads spin for up to 200 ms, on the cores that a run needs. */
-    bool alone = !job->gpu && kf_word_among("run", words);
+    bool stops_worker = !job->gpu && kf_word_among("run", words);
     struct kf_candidate_order order = {{json, outcome->answer.size - length - 1},
                                        .of_baseline = kf_word_among("baseline", words),
                                        .off_device = ahead || kf_word_among("build", words),
-                                       .alone = alone,
+                                       .stops_worker = stops_worker,
                                        .free_s = ahead ? AHEAD_LIMIT_S : 0};
     if (kf_word_among("new", words))
         kf_job_retire_candidate(job, order.of_baseline);

@@ -99,18 +99,8 @@ def _trace_own(user, name, source, *flags, against="X + 1", **how):
     return user.json("trace", *own, *check, "--l2", "warm", *flags, **how)[0]
 
 
-def test_a_cpus_baseline_runs_in_a_candidate_as_the_kernel_does(local):
-    """In the judge, which makes the inputs and is never stopped, it would have the warmer cache."""
-    source = "import os\ndef f(x):\n    print(os.getppid())\n    return x + 1"
-    record = _trace_own(local, "mine", source)
-    supervisor = local("logs", record["id"]).stdout.split()[0]
-    workers = [worker for each in children(parent(supervisor)) for worker in children(each)]
-    assert record["correct"] and len(workers) == 3
-    until(lambda: sum(map(is_stopped, workers)) == 2, "two stopped candidates")
-
-
-def test_on_a_cpu_the_judge_is_stopped_while_a_candidate_is_timed(local):
-    """Its idle threads would spin on the cores that the kernel needs."""
+def _workers_after_a_check(user):
+    """The judge and its candidates. The kernel is slow enough for a test to see it run."""
     source = """\
 import os, time
 def f(x):
@@ -118,8 +108,22 @@ def f(x):
     print(os.getppid(), flush=True)
     return x + 1
 """
-    supervisor = local("logs", _trace_own(local, "mine", source, "--runs", "1")["id"]).stdout
-    workers = [w for each in children(parent(supervisor.split()[0])) for w in children(each)]
+    record = _trace_own(user, "mine", source)
+    assert record["correct"]
+    supervisor = user("logs", record["id"]).stdout.split()[0]
+    return [worker for each in children(parent(supervisor)) for worker in children(each)]
+
+
+def test_a_cpus_baseline_runs_in_a_candidate_as_the_kernel_does(local):
+    """In the judge, which makes the inputs, it would have the warmer cache."""
+    workers = _workers_after_a_check(local)
+    assert len(workers) == 3
+    until(lambda: sum(map(is_stopped, workers)) == 2, "two stopped candidates")
+
+
+def test_on_a_cpu_the_judge_is_stopped_while_a_candidate_is_timed(local):
+    """Its idle threads would spin on the cores that the kernel needs."""
+    workers = _workers_after_a_check(local)
     until(lambda: sum(map(is_stopped, workers)) == 2, "two stopped candidates")
     (judge,) = [worker for worker in workers if not is_stopped(worker)]
     own = ("mine.f(X)", "--with", "mine.py", "--shape", "X=8:float32", "--runs", "100")
